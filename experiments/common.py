@@ -2,6 +2,7 @@
 
 import argparse
 import hashlib
+import io
 import json
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -15,13 +16,34 @@ from matplotlib.figure import Figure
 
 import urbanshift_jax as urbanshift
 from urbanshift_jax.cli import parse_overrides
-from urbanshift_jax.commands import files, runs
+from urbanshift_jax.commands import files
+from urbanshift_jax.commands.answers import load_predictor
 from urbanshift_jax.commands.request import Request
-from urbanshift_jax.report.content import layout, show
-from urbanshift_jax.task import Trained
-from urbanshift_jax.training import Fit, engine
+from urbanshift_jax.report.content import as_text, show
+from urbanshift_jax.report.figures import to_svg
+from urbanshift_jax.runs.run import check_owner
+from urbanshift_jax.task import Predictor
+from urbanshift_jax.training import Fitted, Job, Training, engine
 
-Overrides = Mapping[str, Any]
+type Overrides = Mapping[str, Any]
+type Fit = Callable[[Job, Training], Fitted]
+
+
+_LATEX = str.maketrans(
+    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "±": r"$\pm$",
+        # At the start of a row, either would be read as an option of the line break before it.
+        "[": "{[}",
+        "*": "{*}",
+    }
+)
 
 
 @dataclass(frozen=True)
@@ -46,16 +68,16 @@ class Experiment:
     def scores(self, name: str, overrides: Overrides | None = None) -> dict[str, Any]:
         """`{group: {method: {metric: value}}}` of the run `out/runs/name`, which is trained unless it is finished."""
         folder = self.folder(name)
-        runs.check_owner(folder, self.request(overrides).resolved())
+        check_owner(folder, self.request(overrides).resolved())
         if not (folder / "metrics.json").exists():
             print(f"Training {name}", file=sys.stderr)
             urbanshift.train(self.study, folder, self.data, {**(overrides or {}), **self.sizes})
         return json.loads((folder / "metrics.json").read_bytes())["scores"]
 
-    def trained(self, name: str, overrides: Overrides | None = None) -> Trained:
+    def trained(self, name: str, overrides: Overrides | None = None) -> Predictor:
         """The model of that run."""
         self.scores(name, overrides)
-        return runs.load(self.folder(name))[1]
+        return load_predictor(self.folder(name))
 
     def fit(self, name: str, request: Request) -> Fit:
         """A resumable `Fit`, for a job that is not the study's own, such as a neural baseline's."""
@@ -68,17 +90,23 @@ class Experiment:
 
     def table(self, name: str, table: pd.DataFrame) -> None:
         """Write the table, without its index, as CSV, Markdown and LaTeX, and print it."""
-        header, rows, _ = layout(table)
+        header, rows, _ = as_text(table)
         lines = [header, ["---"] * len(header), *rows]
         markdown = "".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |\n" for line in lines)
-        latex = pd.DataFrame(rows, columns=header).to_latex(index=False, escape=True).replace("±", r"$\pm$")
-        files.write(self.out, {f"{name}.csv": table, f"{name}.md": markdown, f"{name}.tex": latex})
+        files.write(self.out, {f"{name}.csv": table, f"{name}.md": markdown, f"{name}.tex": to_latex(header, rows)})
         print(markdown)
 
     def figure(self, name: str, figure: Figure) -> None:
-        """Write the figure as PNG."""
-        self.out.mkdir(parents=True, exist_ok=True)
-        figure.savefig(self.out / f"{name}.png", dpi=150)
+        """Write the figure as PNG, and as SVG, whose text shows in any script."""
+        picture = io.BytesIO()
+        figure.savefig(picture, format="png", dpi=150)
+        files.write(self.out, {f"{name}.png": picture.getvalue(), f"{name}.svg": to_svg(figure)})
+
+
+def to_latex(header: list[str], rows: list[list[str]]) -> str:
+    """A table whose cells stay text."""
+    cells = pd.DataFrame(rows, columns=header).map(lambda cell: cell.translate(_LATEX))
+    return cells.rename(columns=lambda name: name.translate(_LATEX)).to_latex(index=False)
 
 
 def spread(rows: pd.DataFrame, by: str | list[str], metrics: Sequence[str]) -> pd.DataFrame:

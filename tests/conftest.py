@@ -1,19 +1,14 @@
 """Every test, and every process that a test starts, stays on the CPU and compiles in haste, through one cache.
 
-The tests' programs are many and small, so compiling them takes far longer than running them. Set XLA_FLAGS to an empty
-string to test with the compiler's usual settings.
+The tests' programs are many and small, so compiling them takes far longer than running them. The demo's test uses the
+compiler's usual settings; set XLA_FLAGS to an empty string for all of them to.
 """
 
 import os
-from importlib.metadata import version
 from pathlib import Path
 
-HASTE = "--xla_backend_optimization_level=0"
-if version("jaxlib").startswith("0.10."):
-    HASTE += " --xla_cpu_use_fusion_emitters=false"
-
 os.environ["JAX_PLATFORMS"] = "cpu"
-os.environ.setdefault("XLA_FLAGS", HASTE)
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".jax_cache"))
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # Tests run side by side, and idle threads would spin.

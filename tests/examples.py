@@ -4,6 +4,7 @@ import tomllib
 from functools import cache
 
 from urbanshift_jax.commands.request import Request, find_task
+from urbanshift_jax.training import engine
 
 
 @cache
@@ -24,3 +25,9 @@ def document(task):
 
 def request(task, **overrides):
     return Request.open(document(task), overrides={key.replace("__", "."): x for key, x in overrides.items()})
+
+
+def trained(request, data, fit=engine.fit):
+    """The predictor that `train` would save, with no folder."""
+    task, study = request.task, request.study
+    return task.predictor.calibrate(fit(task.job(study, data), study.training).weights, study, data)

@@ -10,12 +10,12 @@ import pandas as pd
 import pytest
 
 import urbanshift_jax as urbanshift
-from urbanshift_jax.commands import runs
+from urbanshift_jax.runs import run
 
 SAVED = Path(__file__).parent / "saved_runs"
 
 
-@pytest.mark.parametrize("number", range(1, runs.FORMAT + 1))
+@pytest.mark.parametrize("number", range(1, run.FORMAT + 1))
 @pytest.mark.parametrize("task", urbanshift.TASKS)
 def test_a_saved_run_predicts_what_it_did(task, number, tmp_path):
     folder = SAVED / f"format-{number}" / task

@@ -13,15 +13,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from urbanshift_jax.nn.reduce import masked_mean
-from urbanshift_jax.training import Job, Learner, Source, Training, example_keys, hosts
+from urbanshift_jax.training import Job, Learner, Dataset, Training, example_keys, hosts
 from urbanshift_jax.training.engine import fit
 
 SLOPE = np.array([1.0, -2.0, 0.5], np.float32)
 
 
-def source(rows, seed, held_out=5):
+def dataset(rows, seed, held_out=5):
     x = np.random.default_rng(seed).normal(size=(rows + held_out, 3)).astype(np.float32)
-    return Source({"x": x, "y": x @ SLOPE}, np.arange(rows), np.arange(rows, rows + held_out))
+    return Dataset({"x": x, "y": x @ SLOPE}, np.arange(rows), np.arange(rows, rows + held_out))
 
 
 def gather(data, ids, valid, member):
@@ -45,14 +45,14 @@ def validate(state, batch):
     return jnp.where(batch["valid"], errors, 0).sum(), batch["valid"].sum()
 
 
-def job(training, *, sources=None, signs=None, split="batch", noise=0.1):
+def job(training, *, datasets=None, signs=None, split="batch", noise=0.1):
     return Job(
         init=lambda key: Learner.create({"w": 0.1 * jax.random.normal(key, (3,))}, training.optimiser),
         gather=gather,
         step=partial(step, noise=noise),
         validate=validate,
         weights=lambda state: state.params,
-        sources=sources or [source(17, 0), source(9, 1)],
+        datasets=datasets or [dataset(17, 0), dataset(9, 1)],
         members=None if signs is None else np.array(signs, np.float32),
         split=split,
     )

@@ -5,19 +5,24 @@ Nothing heavy is imported until a subcommand runs, so that `--help` is instant.
 
 import logging
 import os
+import shlex
+import signal
 import sys
 import tomllib
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
+lazy from importlib.metadata import version
 
 import typer
+lazy import jax
+lazy from rich import box, console, table
 
 import urbanshift_jax as urbanshift
 from urbanshift_jax.errors import UrbanshiftError, require
-
-if TYPE_CHECKING:
-    from urbanshift_jax.report.content import Section
-    from urbanshift_jax.task import Outcome
+lazy from urbanshift_jax.commands.results import score_table
+lazy from urbanshift_jax.report.content import Section, as_text
+lazy from urbanshift_jax.task import Outcome
+lazy from urbanshift_jax.training import hosts
 
 app = typer.Typer(
     help="Predict how a city changes after a disruption.",
@@ -39,6 +44,21 @@ Set = Annotated[
 ]
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"urbanshift {version('urbanshift-jax')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 @app.command()
 def demo(out: Out = Path("demo")) -> None:
     """Train all three models on simulated cities."""
@@ -55,7 +75,8 @@ def init(
 ) -> None:
     """Write a commented study, with simulated tables to replace."""
     study = urbanshift.init(task, folder)
-    typer.echo(f"Wrote {study}, a scenario and simulated tables. Next: urbanshift train {study} --out {folder / 'run'}")
+    following = shlex.join(["urbanshift", "train", str(study), "--out", str(folder / "run")])
+    typer.echo(f"Wrote {study}, a scenario and simulated tables. Next: {following}")
 
 
 @app.command()
@@ -82,8 +103,6 @@ def train(
     process: Annotated[int | None, typer.Option(metavar="I", help="With --coordinator: this one, from 0.")] = None,
 ) -> None:
     """Train or resume, then score and report."""
-    from urbanshift_jax.training import hosts
-
     hosts.connect(coordinator, processes, process, detect=distributed)
     outcome = urbanshift.train(study, out, data, parse_overrides(changes), tensorboard=tensorboard)
     if hosts.is_leader():
@@ -125,8 +144,6 @@ def scenario(
 @app.command()
 def export(run: Run, out: Annotated[Path, typer.Option(metavar="FILE", help="A new file.")]) -> None:
     """Save a run's forward pass, for JAX alone to load."""
-    import jax
-
     exported = urbanshift.export(run, out)
     _, arguments = jax.tree.unflatten(exported.in_tree, [shape.str_short() for shape in exported.in_avals])
     typer.echo(f"Wrote {out}, for {', '.join(exported.platforms)}. Its keyword arguments:")
@@ -137,11 +154,13 @@ def export(run: Run, out: Annotated[Path, typer.Option(metavar="FILE", help="A n
 def main() -> None:
     """Run the command line. A fault that the user can mend is one line, with no traceback."""
     _log_to_stderr()
+    # As an exception, it lets temporary files be removed and a half-done write be undone.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app()
     except (UrbanshiftError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
-        if "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized():
+        if "jax" in sys.modules and jax.distributed.is_initialized():
             os._exit(1)  # An orderly exit would wait for the other hosts, which are waiting for this one.
         sys.exit(1)
 
@@ -166,10 +185,7 @@ def _log_to_stderr() -> None:
     log.propagate = False
 
 
-def _show_outcome(outcome: "Outcome", out: Path | None = None) -> None:
-    from urbanshift_jax.commands.results import score_table
-    from urbanshift_jax.report.content import Section
-
+def _show_outcome(outcome: Outcome, out: Path | None = None) -> None:
     typer.echo(outcome.finding)
     for group in outcome.scores:
         _show_section(Section(group, table=score_table(outcome, group).iloc[:, :4]))
@@ -179,17 +195,13 @@ def _show_outcome(outcome: "Outcome", out: Path | None = None) -> None:
         typer.echo(f"Report: {out / 'report.html'}")
 
 
-def _show_section(section: "Section") -> None:
-    from rich import box, console, table
-
-    from urbanshift_jax.report.content import layout
-
+def _show_section(section: Section) -> None:
     terminal = console.Console(markup=False, highlight=False, emoji=False)
     terminal.print(f"\n{section.title}", style="bold")
     if section.text:
         terminal.print(section.text, soft_wrap=True)
     if section.table is not None:
-        header, rows, numeric = layout(section.table)
+        header, rows, numeric = as_text(section.table)
         shown = table.Table(box=box.SIMPLE_HEAD, show_edge=False)
         for name, is_number in zip(header, numeric, strict=True):
             shown.add_column(name, justify="right" if is_number else "left", overflow="fold")

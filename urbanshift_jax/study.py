@@ -4,7 +4,7 @@ import difflib
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal
 
 import pydantic
 
@@ -21,7 +21,7 @@ class Settings(pydantic.BaseModel):
 class Study(Settings):
     """What every task's study has. A task adds its tables, its `model` section and its `PRESETS`."""
 
-    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = frozendict()
 
     task: str
     preset: Literal["default", "paper"] = "default"
@@ -31,9 +31,6 @@ class Study(Settings):
     @classmethod
     def _start_from_preset(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
         return merge(cls.PRESETS.get(str(given.get("preset", "default")), {}), given)
-
-
-S = TypeVar("S", bound=Settings)
 
 
 def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -70,7 +67,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
 
 
-def validate(kind: type[S], settings: Mapping[str, Any], *, name: str, folder: Path = Path()) -> S:
+def validate[S: Settings](kind: type[S], settings: Mapping[str, Any], *, name: str, folder: Path = Path()) -> S:
     """`settings` as a `kind`, with relative paths starting from `folder`. Errors call the whole `name`."""
     try:
         return kind.model_validate(settings, context={"folder": folder})

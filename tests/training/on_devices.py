@@ -29,7 +29,7 @@ SMALL = {
 
 def gradients(state):
     learners = jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, Learner))
-    return [optax.tree.get(learner.moments, "mu") for learner in learners]
+    return [optax.tree.get(learner.opt_state, "mu") for learner in learners]
 
 
 def gap(found, expected):
@@ -43,7 +43,7 @@ def first(tree):
 
 def under_pmap(job, training):
     """The first member's gradients and validation loss after a step, as a user would get them."""
-    source, seeds = job.sources[0], np.array([training.seed, 0])
+    dataset, seeds = job.datasets[0], np.array([training.seed, 0])
     member = first(job.members)
 
     def shares(batches):
@@ -66,9 +66,9 @@ def under_pmap(job, training):
         return gradients(state), total / count
 
     parts = 4 if job.split == "batch" else 1
-    train = order.shuffled([source.train], training.batch_size, parts, training.seed, [0])
-    held_out = order.in_turn([source.validation], training.batch_size, parts)
-    return first(run(jax.jit(job.init)(_key(seeds, 0)), source.data, shares(train), shares(held_out)))
+    train = order.shuffled([dataset.train], training.batch_size, parts, training.seed, [0])
+    held_out = order.in_turn([dataset.validation], training.batch_size, parts)
+    return first(run(jax.jit(job.init)(_key(seeds, 0)), dataset.data, shares(train), shares(held_out)))
 
 
 def compare(task):
@@ -76,8 +76,8 @@ def compare(task):
     data, seen = request.read(), {}
 
     def fit_on(count, job, training):
-        source, training = job.sources[0], replace(training, batch_size=8)
-        job = replace(job, sources=[replace(source, train=source.train[:5], validation=source.validation[:5])])
+        dataset, training = job.datasets[0], replace(training, batch_size=8)
+        job = replace(job, datasets=[replace(dataset, train=dataset.train[:5], validation=dataset.validation[:5])])
         keeping = replace(job, weights=lambda state: (job.weights(state), gradients(state)))
         fitted = fit(keeping, training, devices=jax.devices()[:count])
         seen[count], seen["job"] = (fitted.weights[1], fitted.history[0]["validation"]), (job, training)

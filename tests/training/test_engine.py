@@ -1,3 +1,4 @@
+import shutil
 import signal
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +9,8 @@ import pytest
 
 from tests import toy
 from urbanshift_jax.errors import InputError, TrainingError, UrbanshiftError
-from urbanshift_jax.training import Source, Training, order, store
+from urbanshift_jax.runs import store
+from urbanshift_jax.training import Dataset, Training, order
 from urbanshift_jax.training.engine import fit
 from urbanshift_jax.training.trainer import Trainer
 
@@ -74,7 +76,7 @@ def test_a_lowered_rate_shortens_the_step():
 
 
 def test_without_validation_the_last_weights_are_kept():
-    job = toy.job(TRAINING, sources=[toy.source(17, 0, held_out=0)])
+    job = toy.job(TRAINING, datasets=[toy.dataset(17, 0, held_out=0)])
     trainer = Trainer(job, TRAINING)
     trainer.advance(7)
     fitted = fit(job, replace(TRAINING, max_steps=7))
@@ -84,21 +86,21 @@ def test_without_validation_the_last_weights_are_kept():
 
 @pytest.mark.parametrize("batch_size", [1, 4, 8])
 def test_padding_is_never_scored(batch_size):
-    source = toy.source(9, 0)
-    trainer = Trainer(toy.job(TRAINING, sources=[source]), replace(TRAINING, batch_size=batch_size))
+    dataset = toy.dataset(9, 0)
+    trainer = Trainer(toy.job(TRAINING, datasets=[dataset]), replace(TRAINING, batch_size=batch_size))
     trainer.start()
-    errors = source.data["x"][9:] @ np.asarray(trainer.state.params["w"][0]) - source.data["y"][9:]
+    errors = dataset.data["x"][9:] @ np.asarray(trainer.state.params["w"][0]) - dataset.data["y"][9:]
     np.testing.assert_allclose(trainer.validate(), [[errors @ errors], [5]], rtol=1e-5)
 
 
 @pytest.mark.parametrize("devices", [1, 3, 4])
 def test_an_epoch_sees_each_example_once_in_batches_that_ignore_the_devices(devices):
     examples = [np.arange(17), np.arange(100, 109), np.arange(0)]
-    source, ids, valid = order.shuffled(examples, 5, devices, 0, [3])
+    dataset, ids, valid = order.shuffled(examples, 5, devices, 0, [3])
     assert ids.shape[1] % devices == 0
     for index, wanted in enumerate(examples):
-        assert sorted(ids[source == index][valid[source == index]]) == list(wanted)
-        assert set(ids[source == index].ravel()) == set(wanted)
+        assert sorted(ids[dataset == index][valid[dataset == index]]) == list(wanted)
+        assert set(ids[dataset == index].ravel()) == set(wanted)
     alone = order.shuffled(examples, 5, 1, 0, [3])
     assert ids[valid].tolist() == alone.ids[alone.valid].tolist()
     later = order.shuffled(examples, 5, 1, 0, [4])
@@ -114,7 +116,7 @@ def test_the_accelerator_path_takes_the_same_steps():
         trainer.review(np.ones(3, bool), np.ones(3), np.array([True, False, True]))
         trainer.advance(6)
         np.testing.assert_array_equal(trainer.state.params["w"][1], before[1])
-        states.append((trainer.state.params["w"], trainer.take_measures()["loss"], trainer.validate()))
+        states.append((trainer.state.params["w"], trainer.take_metrics()["loss"], trainer.validate()))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-5), *states)
 
 
@@ -151,7 +153,7 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(tmp_path, unbr
         flip_a_bit,
         lambda folder: (folder / "facts.json").write_text(""),
         lambda folder: (folder / "checksums.json").write_text("{}"),
-        lambda folder: store.remove(folder / "arrays"),
+        lambda folder: shutil.rmtree(folder / "arrays"),
     ],
 )
 def test_damage_with_nothing_to_fall_back_on_is_refused(tmp_path, damage):
@@ -174,7 +176,7 @@ def test_a_write_that_runs_out_of_room_loses_nothing_that_was_saved(tmp_path, un
             resource.setrlimit(resource.RLIMIT_FSIZE, (room, before[1]))
 
     try:
-        with pytest.raises(UrbanshiftError, match=r"Cannot write .*step-000000030.*too large"):
+        with pytest.raises(UrbanshiftError, match=r"Cannot write in .*too large"):
             fit(JOB, TRAINING, folder=tmp_path, watch=fill_the_disk)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
@@ -188,16 +190,16 @@ def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):
 
     with pytest.raises(TrainingError, match=r"loss is not finite at step 3.*learning_rate"):
         fit(replace(toy.job(TRAINING), step=step), replace(TRAINING, checkpoint_seconds=0), folder=tmp_path)
-    arrays, facts = store.load(max(tmp_path.iterdir()))
-    assert facts["step"] == 2
+    arrays, metadata = store.load(max(tmp_path.iterdir()))
+    assert metadata["step"] == 2
     assert all(np.isfinite(array).all() for array in arrays.values())
 
 
 def test_a_nan_in_the_data_is_named():
-    source = toy.source(9, 0)
-    source.data["y"][2] = np.nan
+    dataset = toy.dataset(9, 0)
+    dataset.data["y"][2] = np.nan
     with pytest.raises(TrainingError, match=r"data holds NaN.*'y'"):
-        fit(toy.job(TRAINING, sources=[source]), TRAINING)
+        fit(toy.job(TRAINING, datasets=[dataset]), TRAINING)
 
 
 def test_out_of_memory_gives_advice():
@@ -210,13 +212,13 @@ def test_out_of_memory_gives_advice():
 
 def test_a_job_without_examples_is_refused():
     with pytest.raises(InputError, match="no training examples"):
-        fit(toy.job(TRAINING, sources=[Source({}, np.arange(0), np.arange(0))]), TRAINING)
+        fit(toy.job(TRAINING, datasets=[Dataset({}, np.arange(0), np.arange(0))]), TRAINING)
 
 
 def test_the_store_returns_what_it_was_given(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     arrays = {"a.b": {"c/d": np.arange(3, dtype=np.uint8), "0": np.float32(2)}, "none": np.zeros((2, 0), bool)}
     store.save(Path("it's here"), arrays, {"name": "서울"})
-    loaded, facts = store.load(Path("it's here"))
+    loaded, metadata = store.load(Path("it's here"))
     jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, b, strict=True), loaded, arrays)
-    assert facts == {"name": "서울"}
+    assert metadata == {"name": "서울"}

@@ -14,6 +14,7 @@ import pytest
 from tests import toy
 from tests.processes import finish, loopback_address, python, started
 from urbanshift_jax.errors import InputError
+from urbanshift_jax.runs.writing import SCRATCH
 from urbanshift_jax.training import Training, hosts
 from urbanshift_jax.training.engine import fit
 
@@ -61,7 +62,7 @@ def test_sigkill_at_any_moment_resumes_bit_for_bit(tmp_path, unbroken):
         with started(*script(tmp_path)) as process:
             wait_for_step(process, wait_for_step(process) + 2)
             # Every other kill waits for a save to begin, and the rest fall anywhere.
-            while kill % 2 == 0 and not any(tmp_path.glob("step-*.partial")) and process.poll() is None:
+            while kill % 2 == 0 and not any(tmp_path.glob(f"{SCRATCH}*")) and process.poll() is None:
                 time.sleep(0.0005)
             time.sleep(chance.uniform(0, 0.1 if kill % 2 else 0.005))
             process.kill()

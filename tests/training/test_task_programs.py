@@ -44,8 +44,8 @@ def test_training_traces_once_donates_its_state_and_moves_nothing_within_a_round
         traces.append(None)
         return plain.job.step(*arguments, **options)
 
-    sources = [replace(s, train=s.train[: plain.training.batch_size + 1]) for s in plain.job.sources]
-    trainer = Trainer(replace(plain.job, step=step, sources=sources), replace(plain.training, validate_every=2))
+    datasets = [replace(s, train=s.train[: plain.training.batch_size + 1]) for s in plain.job.datasets]
+    trainer = Trainer(replace(plain.job, step=step, datasets=datasets), replace(plain.training, validate_every=2))
     trainer.advance(1)
     traced, before = len(traces), jax.tree.leaves(trainer.state)
     with jax.transfer_guard("disallow_explicit"):

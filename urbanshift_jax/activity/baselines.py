@@ -8,7 +8,7 @@ import pandas as pd
 
 from urbanshift_jax.activity.data import City, Split
 from urbanshift_jax.activity.frame import HOLIDAY, WEEKDAY
-from urbanshift_jax.scoring.threads import one_thread
+from urbanshift_jax.evaluation.threads import one_thread
 
 Baseline = Callable[[City, np.ndarray], np.ndarray]
 

@@ -13,7 +13,7 @@ from urbanshift_jax.activity.forecast import INTERVAL, Forecaster
 from urbanshift_jax.activity.study import Rollout
 from urbanshift_jax.report.content import Section
 from urbanshift_jax.scoring import masked
-from urbanshift_jax.scoring.bootstrap import Comparison, compare
+from urbanshift_jax.evaluation.bootstrap import Comparison, compare
 from urbanshift_jax.task import Outcome
 
 _LEVELS = (np.arange(30) + 0.5) / 30

@@ -3,24 +3,26 @@
 Each takes `study`, `data` and `overrides` as `train` does. The model always comes from the run.
 """
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import jax
 
-from urbanshift_jax.commands import files, results, runs
+from urbanshift_jax.commands import files, results
 from urbanshift_jax.commands.request import Document, Place, Request, find_task, open_document
 from urbanshift_jax.errors import require
+from urbanshift_jax.inference import in_true_float32
+from urbanshift_jax.runs.run import load
 from urbanshift_jax.study import validate
-from urbanshift_jax.task import Outcome, Trained
+from urbanshift_jax.task import Outcome, Predictor
 from urbanshift_jax.training.failures import memory_advice
-from urbanshift_jax.training.store import atomically
 
 PLATFORMS = ("cpu", "cuda", "tpu")
 
 
+@memory_advice()
 def evaluate(
     run: Place,
     study: Document,
@@ -30,9 +32,13 @@ def evaluate(
 ) -> Outcome:
     """Score the run on the study's test data. With `out`, also write the results there."""
     request = Request.open(study, data, overrides)
-    return _answer("evaluate", request, request.task.evaluate, run, [study], out)
+    predictor = _begin("evaluate", request, run, out)
+    outcome = request.task.evaluate(predictor, request.study, request.read())
+    require(outcome.scores, outcome.finding)
+    return _finish("evaluate", request, outcome, out, run, study)
 
 
+@memory_advice()
 def predict(
     run: Place,
     study: Document,
@@ -44,9 +50,12 @@ def predict(
 ) -> Outcome:
     """Predict what has no label yet. For activity, that is the `days` after the last observation."""
     request = Request.open(study, data, overrides)
-    return _answer("predict", request, partial(request.task.predict, days=days), run, [study], out, days=days)
+    predictor = _begin("predict", request, run, out)
+    outcome = request.task.predict(predictor, request.study, request.read(), days)
+    return _finish("predict", request, outcome, out, run, study, days=days)
 
 
+@memory_advice()
 def scenario(
     run: Place,
     study: Document,
@@ -58,38 +67,53 @@ def scenario(
     """The model's response to a what-if, given as a TOML file or a mapping, beside the base case."""
     request = Request.open(study, data, overrides)
     settings, name, folder = open_document(scenario, "scenario")
-    checked = validate(request.task.Scenario, settings, name=name, folder=folder)
-    return _answer("scenario", request, partial(request.task.scenario, scenario=checked), run, [study, scenario], out)
+    checked = validate(request.task.scenario_settings, settings, name=name, folder=folder)
+    predictor = _begin("scenario", request, run, out)
+    outcome = request.task.scenario(predictor, request.study, request.read(), checked)
+    return _finish("scenario", request, outcome, out, run, study, scenario)
 
 
 def export(run: Place, out: Place | None = None) -> jax.export.Exported:
     """The run's forward pass, with its weights, for CPU, CUDA and TPU. With `out`, also write it to that new file."""
     require(out is None or not Path(out).exists(), f"{out} already exists. Give --out a new file.")
-    task, trained = runs.load(Path(run))
-    forward = find_task(task).forward(trained)
-    exported = jax.export.export(jax.jit(forward.function), platforms=PLATFORMS)(**forward.arguments)
+    forward = load_predictor(run).export()
+    with _without_source_paths():
+        function = jax.jit(in_true_float32(forward.function))
+        exported = jax.export.export(function, platforms=PLATFORMS)(**forward.arguments)
     if out is not None:
-        with atomically(Path(out)) as path:
-            path.write_bytes(exported.serialize())
+        files.write(Path(out).parent, {Path(out).name: bytes(exported.serialize())})
     return exported
 
 
-def _answer(
-    name: str,
-    request: Request,
-    ask: Callable[[Trained, Any, Any], Outcome],
-    run: Place,
-    documents: list[Document],
-    out: Place | None,
-    **options: Any,
+def load_predictor(run: Place, task: str | None = None) -> Predictor:
+    """The trained model of a run, which must be one of `task` if that is given."""
+    saved = load(Path(run))
+    require(task in (None, saved.task), f"{run} is a run of {saved.task}, but the study is of {task}.")
+    return find_task(saved.task).predictor.restore(saved.weights, saved.metadata)
+
+
+def _begin(command: str, request: Request, run: Place, out: Place | None) -> Predictor:
+    if out is not None:
+        files.earlier_files(Path(out), command)  # A refusal comes before the work.
+    return load_predictor(run, request.study.task)
+
+
+def _finish(
+    command: str, request: Request, outcome: Outcome, out: Place | None, *arguments: Document, **options: Any
 ) -> Outcome:
     if out is not None:
-        files.earlier_files(Path(out), name)  # A refusal comes before the work.
-    task, trained = runs.load(Path(run))
-    require(task == request.study.task, f"{run} is a run of {task}, but the study is of {request.study.task}.")
-    with memory_advice():
-        outcome = ask(trained, request.study, request.read())
-    if out is not None:
-        account = results.chapter(request, outcome, request.command(name, run, *documents, out=out, **options))
-        files.replace(Path(out), name, results.contents(outcome, account, name))
+        chapter = results.chapter(request, outcome, request.command(command, *arguments, out=out, **options))
+        files.replace(Path(out), command, results.contents(outcome, chapter, command), outcome.personal)
     return outcome
+
+
+@contextmanager
+def _without_source_paths() -> Iterator[None]:
+    """JAX would write the full path of each source file into the program."""
+    setting = "jax_traceback_in_locations_limit"
+    before = jax.config.values[setting]
+    jax.config.update(setting, 0)
+    try:
+        yield
+    finally:
+        jax.config.update(setting, before)

@@ -1,35 +1,33 @@
 """A study as a command was given it: found, checked, fingerprinted and read."""
 
-import json
-import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Self
 
 import jax
-import pandas as pd
 import platformdirs
 import pydantic
 import pydantic_core
 
 from urbanshift_jax import TASKS
+from urbanshift_jax.commands.command_line import command_line
 from urbanshift_jax.errors import require
-from urbanshift_jax.study import override, read_toml, validate
+from urbanshift_jax.study import Study, override, read_toml, validate
 from urbanshift_jax.tables import Audit, Table
 from urbanshift_jax.task import Task
 
-Place = str | PathLike[str]
-Document = Place | Mapping[str, Any]
+type Place = str | PathLike[str]
+type Document = Place | Mapping[str, Any]
 """A TOML file, or the same keys in a mapping, where any table may be a DataFrame."""
 
 
 def find_task(name: object) -> Task:
-    """The task's module."""
+    """The task of this name."""
     require(name in TASKS, f"`task` must be one of {', '.join(TASKS)}" + (f", not {name!r}." if name else "."))
-    return cast(Task, import_module(f"urbanshift_jax.{name}.task"))
+    return import_module(f"urbanshift_jax.{name}.task").TASK
 
 
 def open_document(document: Document, kind: str) -> tuple[Mapping[str, Any], str, Path]:
@@ -40,31 +38,37 @@ def open_document(document: Document, kind: str) -> tuple[Mapping[str, Any], str
 
 
 def cache_compilation() -> None:
-    """Keep compiled programs between runs, unless the user has already chosen a place for them."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:
+    """Keep compiled programs between runs, unless the user has already chosen a place for them.
+
+    Several hosts keep none. JAX writes the cache from process 0 alone, which would then skip a compilation that the
+    others wait for it to share.
+    """
+    if jax.config.values["jax_compilation_cache_dir"] is None and not jax.distributed.is_initialized():
         jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("urbanshift"))
         jax.config.update("jax_compilation_cache_max_size", 2**31)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Request:
     """A checked study and its task, with the arguments that led to them."""
 
     task: Task
-    study: Any
-    options: dict[str, Any]
+    study: Study
+    document: Document
+    data: Place | None
+    overrides: Mapping[str, Any]
     audit: Audit = field(default_factory=Audit)
 
     @classmethod
-    def open(cls, study: Document, data: Place | None = None, overrides: Mapping[str, Any] | None = None) -> "Request":
+    def open(cls, study: Document, data: Place | None = None, overrides: Mapping[str, Any] | None = None) -> Self:
         """Check the study's keys. No table is read yet."""
         settings, name, folder = open_document(study, "study")
         settings = override(settings, overrides or {})
         task = find_task(settings.get("task"))
-        checked = validate(task.Study, settings, name=name, folder=folder if data is None else Path(data))
+        checked = validate(task.study, settings, name=name, folder=folder if data is None else Path(data))
         cache_compilation()
-        return cls(task, checked, {"data": data, "overrides": overrides or {}})
+        return cls(task=task, study=checked, document=study, data=data, overrides=overrides or {})
 
     def read(self) -> Any:
         """The task's arrays."""
@@ -75,18 +79,11 @@ class Request:
         return dict(_flatten(self.study, ""))
 
     def command(self, name: str, *arguments: Document, **options: Any) -> str:
-        """The command line that repeats this request. What was given in memory shows as a placeholder."""
-        words = ["urbanshift", name, *("<given in Python>" if isinstance(a, Mapping) else str(a) for a in arguments)]
-        for option, value in {"data": self.options["data"], **options}.items():
-            words += [] if value is None else [f"--{option}", str(value)]
-        for key, value in self.options["overrides"].items():
-            setting = f"{key}={_toml(value)}"
-            # Reports get passed around, and a filter on the pings may name a person or a home.
-            words += ["--set", f"{key}=<withheld>" if key.startswith("pings") and "where" in setting else setting]
-        return shlex.join(words)
+        """The command line that repeats this request."""
+        return command_line(name, arguments, {"data": self.data, **options}, self.overrides)
 
 
-def _flatten(value: Any, key: str) -> Any:
+def _flatten(value: Any, key: str) -> Iterator[tuple[str, Any]]:
     if isinstance(value, Table):
         options = value.model_dump(mode="json", exclude_defaults=True, exclude={"path": True, "lookup": {"path"}})
         yield key, options | {"sha256": value.fingerprint()}
@@ -95,13 +92,3 @@ def _flatten(value: Any, key: str) -> Any:
             yield from _flatten(inner, f"{key}.{name}" if key else name)
     else:
         yield key, pydantic_core.to_jsonable_python(value)
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, pd.DataFrame):
-        return "<DataFrame>"
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{_toml(key)} = {_toml(inner)}" for key, inner in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_toml, value))}]"
-    return json.dumps(value, default=str, ensure_ascii=False)

@@ -9,7 +9,7 @@ import jax
 from urbanshift_jax import TASKS
 from urbanshift_jax.commands import files, results
 from urbanshift_jax.commands.request import Document, Place, Request, find_task
-from urbanshift_jax.commands.training import train_and_tell
+from urbanshift_jax.commands.training import train_request, training_chapter
 from urbanshift_jax.errors import InputError, require
 from urbanshift_jax.report.content import Section
 from urbanshift_jax.report.page import render
@@ -59,15 +59,15 @@ def demo(out: Place = "demo", *, progress: bool = True) -> dict[str, Outcome]:
     folder = Path(out)
     if not files.earlier_files(folder, "demo"):
         files.replace(folder, "demo", {})
-    outcomes, chapters = {}, []
+    outcomes = {}
+    chapters = []
     for task in TASKS:
         study = folder / task / "study.toml"
         example = find_task(task).example()
         # A repeated demo keeps the user's edits.
         files.write(study.parent, {name: x for name, x in example.items() if not (study.parent / name).exists()})
-        outcomes[task], account = train_and_tell(
-            study, study.parent / "run", None, None, progress=progress, tensorboard=False
-        )
-        chapters.append(account)
+        request = Request.open(study)
+        outcomes[task] = train_request(request, study.parent / "run", progress)
+        chapters.append(training_chapter(request, outcomes[task], study.parent / "run"))
     files.replace(folder, "demo", {"report.html": render("urbanshift demo: three simulated cities", chapters)})
     return outcomes

@@ -18,8 +18,8 @@ from urbanshift_jax.footprint.predictor import Predictor, Windows
 from urbanshift_jax.footprint.study import FootprintStudy
 from urbanshift_jax.report.content import Section
 from urbanshift_jax.report.figures import reliability_figure
-from urbanshift_jax.scoring.bootstrap import Comparison, compare
-from urbanshift_jax.scoring.calibration import fit_platt, reliability
+from urbanshift_jax.evaluation.bootstrap import Comparison, compare
+from urbanshift_jax.evaluation.calibration import fit_platt, reliability
 from urbanshift_jax.task import Outcome
 
 LIKELY = 0.01

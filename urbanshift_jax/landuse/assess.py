@@ -13,7 +13,7 @@ from urbanshift_jax.landuse.predict import PROBABILITIES, forecast_table, with_s
 from urbanshift_jax.landuse.splits import Trial
 from urbanshift_jax.report.content import Section
 from urbanshift_jax.report.figures import reliability_figure
-from urbanshift_jax.scoring.bootstrap import Comparison, compare
+from urbanshift_jax.evaluation.bootstrap import Comparison, compare
 from urbanshift_jax.task import Outcome, Trained
 
 _WHERE = {"folds": "on held-out blocks", "forward": "on the last period"}

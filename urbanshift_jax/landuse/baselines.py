@@ -13,7 +13,7 @@ from urbanshift_jax.landuse.config import CLASSES, LanduseConfig
 from urbanshift_jax.landuse.metrics import best_tilt
 from urbanshift_jax.landuse.periods import Panel
 from urbanshift_jax.landuse.splits import Trial
-from urbanshift_jax.scoring.threads import one_thread
+from urbanshift_jax.evaluation.threads import one_thread
 
 
 def predict_classes(

@@ -24,7 +24,7 @@ from urbanshift_jax.landuse.periods import Panel, common_sectors, cut, with_colu
 from urbanshift_jax.landuse.splits import FINAL, Trial
 from urbanshift_jax.landuse.step import Split, build_model
 from urbanshift_jax.landuse.study import Calendar, Study
-from urbanshift_jax.scoring.calibration import fit_temperature
+from urbanshift_jax.evaluation.calibration import fit_temperature
 from urbanshift_jax.task import Trained
 
 FAR = 0.25

@@ -4,7 +4,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from urbanshift_jax.landuse.config import CLASSES
-from urbanshift_jax.scoring.calibration import Reliability, reliability
+from urbanshift_jax.evaluation.calibration import Reliability, reliability
 
 
 def confusion(

@@ -1,23 +1,24 @@
 """What a report can show. All text is plain, and is escaped on the page."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
 class Section:
-    """A heading, a few sentences, and then a table (without its index) or a figure if there is one."""
+    """A heading, a few sentences, and then a table (without its index) or a figure if there is one.
+
+    The figure is a function, so that nothing is drawn until a page is asked for.
+    """
 
     title: str
     text: str = ""
     table: pd.DataFrame | None = None
-    figure: "Figure | None" = None
+    figure: Callable[[], Figure] | None = None
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Chapter:
     command: str
 
 
-class Layout(NamedTuple):
+class TextTable(NamedTuple):
     """A table as text, and which of its columns are numbers."""
 
     header: list[str]
@@ -39,10 +40,10 @@ class Layout(NamedTuple):
     numeric: list[bool]
 
 
-def layout(table: pd.DataFrame) -> Layout:
+def as_text(table: pd.DataFrame) -> TextTable:
     """`table` for people to read, on a page or in a terminal."""
     rows = [[show(cell) for cell in row] for row in table.itertuples(index=False)]
-    return Layout([str(name) for name in table.columns], rows, [*map(pd.api.types.is_numeric_dtype, table.dtypes)])
+    return TextTable([str(name) for name in table.columns], rows, [*map(pd.api.types.is_numeric_dtype, table.dtypes)])
 
 
 def show(value: Any) -> str:

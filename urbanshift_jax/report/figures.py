@@ -1,8 +1,11 @@
 """The look that all figures share, and the kinds that every task draws. Nothing here uses pyplot's global state."""
 
+import io
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import shapely
@@ -13,26 +16,35 @@ from matplotlib.figure import Figure
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from numpy.typing import ArrayLike
 
-from urbanshift_jax.scoring.calibration import Reliability
+from urbanshift_jax.evaluation.calibration import Reliability
+from urbanshift_jax.geo import local_shapes
 
 # Okabe and Ito's palette, and colour maps, that readers with any common colour blindness can tell apart.
-BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#D55E00",
-    "#CC79A7",
-    "#56B4E9",
-    "#777777",
-)
+BLUE = "#0072B2"
+ORANGE = "#E69F00"
+GREEN = "#009E73"
+RED = "#D55E00"
+PURPLE = "#CC79A7"
+SKY = "#56B4E9"
+GREY = "#777777"
 PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY)
-SEQUENTIAL, DIVERGING = "viridis", "RdBu"
+SEQUENTIAL = "viridis"
+DIVERGING = "RdBu"
 NO_DATA = "#e8e8e8"
 
 
 def plain(text: object) -> str:
     """Users' text as a label: Matplotlib would read a pair of dollar signs as a formula."""
-    return str(text).replace("$", r"\$")
+    return "".join(letter if letter.isprintable() else " " for letter in str(text)).replace("$", r"\$")
+
+
+def to_svg(drawing: Figure) -> bytes:
+    """The figure with its text kept as text, so that the reader's own fonts show it in any script."""
+    image = io.BytesIO()
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "urbanshift"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # Matplotlib's font only measures the text.
+        drawing.savefig(image, format="svg", dpi=160, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    return image.getvalue()
 
 
 def figure(rows: int = 1, columns: int = 1, *, height: float = 3.4, **options: Any) -> tuple[Figure, np.ndarray]:
@@ -76,8 +88,6 @@ def polygon_map(
     Args:
         classes: Each class's name and colour, when `values` are indices into it.
     """
-    from urbanshift_jax.geo import local_shapes
-
     numbers, projected = np.asarray(values, float), local_shapes(shapes)
     radius = max(np.ptp(shapely.get_coordinates(projected), axis=0).max() / 100, 10)
     outlines = [_outline(shape if shape.area else shape.buffer(radius, 4)) for shape in projected]
@@ -88,7 +98,7 @@ def polygon_map(
         if label is not None:
             below: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": len(keys), "frameon": False}
             axes.legend(handles=keys, title=plain(label), fontsize="small", title_fontsize="small", **below)
-    collection = PatchCollection(outlines, edgecolor="#999999", linewidth=0.15, **style)
+    collection = PatchCollection(outlines, edgecolor="#999999", linewidth=0.15, rasterized=True, **style)
     collection.set(array=numbers, cmap=collection.get_cmap().with_extremes(bad=NO_DATA))
     axes.add_collection(collection)
     axes.autoscale_view()

@@ -1,1 +1,1 @@
-"""Scores that any task can use: masked errors, calibration and intervals."""
+"""Errors on arrays, for any project. `evaluation` holds what the tasks build on them."""

@@ -1,7 +1,7 @@
 """The `[training]` section of a study."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,13 @@ from jax.typing import DTypeLike
 
 from urbanshift_jax.errors import require
 from urbanshift_jax.training.learner import Optimiser
+
+
+def has_bfloat16(device: Any) -> bool:
+    """Whether it is a TPU, or a GPU with bfloat16 arithmetic. NVIDIA's have it from Ampere on; a T4 or V100 has not."""
+    capability = getattr(device, "compute_capability", "")
+    before_ampere = capability[:1].isdigit() and float(capability) < 8
+    return device.platform != "cpu" and not before_ampere
 
 
 @dataclass(frozen=True)
@@ -27,7 +34,7 @@ class Training:
         validate_every: Epochs between validations.
         patience: Validations without improvement after which a member stops.
         decay_patience: Validations without improvement after which its rate is multiplied by `decay_factor`.
-        precision: Of activations. "auto" is bfloat16 on accelerators and float32 on the CPU.
+        precision: Of activations in training. "auto" is bfloat16 on the accelerators that have it, else float32.
         checkpoint_seconds: Time between checkpoints.
     """
 
@@ -60,7 +67,7 @@ class Training:
     def dtype(self) -> DTypeLike:
         """The type of activations on this machine. Weights, sums and norms stay float32."""
         if self.precision == "auto":
-            return jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16
+            return jnp.bfloat16 if has_bfloat16(jax.local_devices()[0]) else jnp.float32
         return jnp.dtype(self.precision).type
 
     @property

@@ -12,12 +12,12 @@ import numpy as np
 from urbanshift_jax.training import checkpoints, failures, hosts
 from urbanshift_jax.training.config import Training
 from urbanshift_jax.training.job import Fitted, Job
-from urbanshift_jax.training.progress import Progress, Standing
+from urbanshift_jax.training.progress import MemberProgress, Progress
 from urbanshift_jax.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-Watch = Callable[[Progress], None]
+type Watch = Callable[[Progress], None]
 """Called as training starts, and after each dispatch."""
 
 
@@ -58,38 +58,41 @@ def fit(
                 if folder:
                     log.warning("Stopped and saved at step %d. Repeat the command to carry on.", trainer.step)
                 raise failures.exit_for(stop)
-        fitted = Fitted(trainer.layout.fetch(trainer.best), progress.history)
+        fitted = Fitted(trainer.placement.fetch(trainer.best), progress.history)
     if signals:  # One that came during the last save.
         raise failures.exit_for(max(signals))
     return fitted
 
 
 def _begin(trainer: Trainer, folder: Path | None) -> Progress:
-    saved = hosts.from_leader(lambda: list(checkpoints.latest(folder) or ())) if folder else None
+    saved = None
+    if folder:
+        hosts.choose_leader(checkpoints.last_step(folder))
+        saved = hosts.from_leader(lambda: list(checkpoints.latest(folder) or ()))
     if not saved:
         trainer.start()
-        return Progress([Standing() for _ in range(trainer.count)], trainer.total_steps)
-    arrays, facts = saved
-    progress = Progress.from_json(facts)
+        return Progress([MemberProgress() for _ in range(trainer.count)], trainer.total_steps)
+    arrays, metadata = saved
+    progress = Progress.from_json(metadata)
     trainer.restore(arrays, progress.step, np.array([member.active for member in progress.members]))
     log.info("Resuming at step %d.", progress.step)
     return progress
 
 
 def _tally(trainer: Trainer, progress: Progress) -> None:
-    """Add the latest steps' measures to each member's totals, and stop at a loss that is not finite."""
-    measures = trainer.take_measures()
-    if not measures:
+    """Add the latest steps' metrics to each member's totals, and stop at a loss that is not finite."""
+    metrics = trainer.take_metrics()
+    if not metrics:
         return
-    if len(bad := np.argwhere(~np.isfinite(measures["loss"]))):
-        row, member = bad[0]
-        step = trainer.step - len(measures["loss"]) + row + 1
+    if len(bad := np.argwhere(~np.isfinite(metrics["loss"]))):
+        row, member = bad[0].tolist()
+        step = trainer.step - len(metrics["loss"]) + row + 1
         raise failures.not_finite(trainer.job, _whose("The loss", member, trainer), step)
-    for name, values in measures.items():
-        for standing, column in zip(progress.members, values.T.tolist(), strict=True):
+    for name, values in metrics.items():
+        for one, column in zip(progress.members, values.T.tolist(), strict=True):
             # One at a time, so that the sum does not depend on where checkpoints fell.
             for value in column:
-                standing.totals[name] = standing.totals.get(name, 0.0) + value
+                one.totals[name] = one.totals.get(name, 0.0) + value
 
 
 def _end_round(trainer: Trainer, progress: Progress) -> None:
@@ -97,21 +100,21 @@ def _end_round(trainer: Trainer, progress: Progress) -> None:
     sums, counts = trainer.validate()
     steps = (trainer.step - 1) % trainer.round_steps + 1
     improved = np.zeros(trainer.count, bool)
-    for member, standing in enumerate(progress.members):
-        totals, standing.totals = standing.totals, {}
-        if not standing.active:
+    epoch = trainer.step / trainer.epoch_steps
+    for index, member in enumerate(progress.members):
+        means = {name: total / steps for name, total in sorted(member.totals.items())}
+        member.totals = {}
+        if not member.active:
             continue
-        if not np.isfinite(sums[member]):
-            raise failures.not_finite(trainer.job, _whose("The validation loss", member, trainer), trainer.step)
-        loss = float(sums[member] / counts[member]) if counts[member] else None
-        row: dict[str, Any] = {"step": trainer.step, "epoch": trainer.step / trainer.epoch_steps, "member": member}
-        row |= {"rate": standing.rate * trainer.training.learning_rate, "validation": loss}
-        progress.history.append(row | {name: totals[name] / steps for name in sorted(totals)})
-        improved[member] = standing.judge(
-            loss if row["epoch"] >= trainer.training.min_epochs else None, trainer.training
-        )
-    rates, active = zip(*((standing.rate, standing.active) for standing in progress.members), strict=True)
-    trainer.review(improved, np.array(rates), np.array(active))
+        if not np.isfinite(sums[index]):
+            raise failures.not_finite(trainer.job, _whose("The validation loss", index, trainer), trainer.step)
+        loss = float(sums[index] / counts[index]) if counts[index] else None
+        rate = member.rate * trainer.training.learning_rate
+        row = {"step": trainer.step, "epoch": epoch, "member": index, "rate": rate, "validation": loss}
+        progress.history.append(row | means)
+        improved[index] = member.record(loss if epoch >= trainer.training.min_epochs else None, trainer.training)
+    rates = np.array([member.rate for member in progress.members])
+    trainer.review(improved, rates, active=np.array([member.active for member in progress.members]))
 
 
 def _save(trainer: Trainer, progress: Progress, folder: Path | None) -> None:

@@ -39,7 +39,7 @@ def exit_for(number: int) -> BaseException:
 
 def not_finite(job: Job, what: str, step: int) -> TrainingError:
     """The error for a NaN or an infinity in `what`, with its likely cause."""
-    inputs = jax.tree.leaves_with_path([source.data for source in job.sources])
+    inputs = jax.tree.leaves_with_path([dataset.data for dataset in job.datasets])
     bad = [jax.tree_util.keystr(path) for path, leaf in inputs if not np.isfinite(leaf).all()]
     if bad:
         cause = f"The data holds NaN or infinity, in {', '.join(bad)}."

@@ -1,7 +1,8 @@
 """Several processes that train one model. With one process, nothing here touches the network."""
 
 import os
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import flax.serialization
@@ -10,6 +11,8 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from urbanshift_jax.errors import require
+
+_leader = 0
 
 
 def connect(
@@ -40,14 +43,47 @@ def connect(
             "process_id": process,
             "cluster_detection_method": "deactivate",
         }
+    if (gpus := slurm_gpus(os.environ)) and "JAX_LOCAL_DEVICE_IDS" not in os.environ:
+        options["local_device_ids"] = gpus
     if (detect or (processes or 1) > 1) and not jax.distributed.is_initialized():
         jax.config.update("jax_enable_preemption_service", False)  # It would take SIGTERM from the engine.
         jax.distributed.initialize(**options)
 
 
+def slurm_gpus(environment: Mapping[str, str]) -> list[int]:
+    """Which of its visible GPUs this task of a Slurm step takes; none outside Slurm.
+
+    JAX alone would take the one numbered as the task is on its node. But a task may see only its own GPUs, and a node
+    may have more GPUs than tasks.
+    """
+    visible = len([name for name in environment.get("CUDA_VISIBLE_DEVICES", "").split(",") if name])
+    if "SLURM_STEP_TASKS_PER_NODE" not in environment:
+        return []
+    # "2(x3),1" is two tasks on each of three nodes, and one on the fourth.
+    groups = re.findall(r"(\d+)(?:\(x(\d+)\))?", environment["SLURM_STEP_TASKS_PER_NODE"])
+    by_node = [int(tasks) for tasks, nodes in groups for _ in range(int(nodes or 1))]
+    tasks = by_node[int(environment["SLURM_NODEID"])]
+    on_node = int(environment.get("SLURM_GPUS_ON_NODE", visible))
+    if "SLURM_GPUS_PER_TASK" in environment or visible < max(tasks, on_node):
+        return list(range(visible))
+    share = visible // tasks
+    first = share * int(environment["SLURM_LOCALID"])
+    return list(range(first, first + share))
+
+
+def choose_leader(progress: int) -> None:
+    """Make the host whose folder has the most `progress` the leader; among equals, the first. Every host must call it.
+
+    Workers may be numbered anew after a restart, so process 0 need not be the one that holds the run.
+    """
+    global _leader
+    if jax.process_count() > 1:
+        _leader = int(multihost_utils.process_allgather(np.int32(progress)).argmax())
+
+
 def is_leader() -> bool:
     """Whether this is the one process that reads and writes the run folder."""
-    return jax.process_index() == 0
+    return jax.process_index() == _leader
 
 
 def from_leader(produce: Callable[[], Any]) -> Any:
@@ -55,8 +91,8 @@ def from_leader(produce: Callable[[], Any]) -> Any:
     if jax.process_count() == 1:
         return produce()
     packed = np.frombuffer(flax.serialization.msgpack_serialize(produce()) if is_leader() else b"", np.uint8)
-    size = int(multihost_utils.broadcast_one_to_all(np.int32(packed.size)))
-    shared = multihost_utils.broadcast_one_to_all(packed if is_leader() else np.zeros(size, np.uint8))
+    size = int(multihost_utils.broadcast_one_to_all(np.int32(packed.size), is_leader()))
+    shared = multihost_utils.broadcast_one_to_all(packed if is_leader() else np.zeros(size, np.uint8), is_leader())
     return flax.serialization.msgpack_restore(np.asarray(shared, np.uint8).tobytes())
 
 

@@ -8,17 +8,15 @@ import jax
 import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
-from urbanshift_jax.training.config import Training
-
 
 @dataclass(frozen=True)
-class Source:
-    """Examples of one shape, such as one city's days. A batch never mixes sources.
+class Dataset:
+    """Examples of one shape, such as one city's days. A batch never mixes datasets.
 
     Attributes:
         data: Arrays that go to every device once and stay there.
         train: The ids of the training examples, which `Job.gather` looks up in `data`.
-        validation: The ids of the validation examples. With none in any source, the last weights are kept.
+        validation: The ids of the validation examples. With none in any dataset, the last weights are kept.
     """
 
     data: PyTree
@@ -26,7 +24,7 @@ class Source:
     validation: Int[np.ndarray, " validation"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Job:
     """A model to train, as pure functions of one member. The engine adds the member and device axes.
 
@@ -34,11 +32,11 @@ class Job:
         init: `(key) -> state`, a pytree that holds `Learner`s.
         gather: `(data, ids, valid, member) -> batch`, on the device. Where `valid` is false the id is padding (a
             repeat of a real id), and must count for nothing.
-        step: `(state, batch, key, axis_name=None) -> (state, measures)`. Measures are scalars of the whole batch,
+        step: `(state, batch, key, axis_name=None) -> (state, metrics)`. Metrics are scalars of the whole batch,
             among them "loss". The key is the same at every step and on every device: fold `Learner.count` into it.
         validate: `(state, batch) -> (sum, count)` of the validation loss over this device's examples.
         weights: `(state) -> pytree`, the part to keep at the best validation.
-        sources: The examples.
+        datasets: The examples.
         members: Arrays with a leading axis of folds or seeds; `gather` gets one slice. Each member has its own key,
             schedule, stopping and best weights. None is one member.
         split: What devices share out. With "members", a batch stays whole and `axis_name` is None.
@@ -51,7 +49,7 @@ class Job:
     step: Callable[..., tuple[PyTree, dict[str, Array]]]
     validate: Callable[[PyTree, PyTree], tuple[Array, Array]]
     weights: Callable[[PyTree], PyTree]
-    sources: Sequence[Source]
+    datasets: Sequence[Dataset]
     members: PyTree = None
     split: Literal["batch", "members"] = "batch"
     cpu_steps: int = 1
@@ -64,15 +62,11 @@ class Fitted:
     Attributes:
         weights: Each member's best weights as NumPy arrays, always with a leading member axis.
         history: One row for each validation and member still training: `step`, `epoch`, `member`, `rate`,
-            `validation` and the mean of each measure.
+            `validation` and the mean of each metric.
     """
 
     weights: PyTree
     history: list[dict[str, Any]]
-
-
-Fit = Callable[[Job, Training], Fitted]
-"""`training.engine.fit`, with its checkpoint folder and progress display already chosen."""
 
 
 def example_keys(key: PRNGKeyArray, ids: Int[Array, " batch"]) -> PRNGKeyArray:

@@ -35,7 +35,8 @@ class Learner(flax.struct.PyTreeNode):
     Attributes:
         params: The weights.
         stats: Whatever changes without a gradient, such as batch-norm statistics.
-        moments: The optimiser's state.
+        opt_state: The optimiser's state.
+        average: A moving average of the weights over about `averaging` updates; None if that is 0.
         count: Updates so far. Steps fold it into their key.
         rate: Multiplies the learning rate. The engine lowers it on a plateau.
 
@@ -47,16 +48,31 @@ class Learner(flax.struct.PyTreeNode):
 
     params: PyTree
     stats: PyTree
-    moments: optax.OptState
+    opt_state: optax.OptState
+    average: PyTree
     count: Int[Array, "*members"]
     rate: Float[Array, "*members"]
     optimiser: Optimiser = flax.struct.field(pytree_node=False)
+    averaging: int = flax.struct.field(pytree_node=False)
 
     @classmethod
-    def create(cls, params: PyTree, optimiser: Optimiser, stats: PyTree = None) -> Self:
+    def create(cls, params: PyTree, optimiser: Optimiser, stats: PyTree = None, averaging: int = 0) -> Self:
         """A learner that has taken no step."""
-        moments = optimiser.build().init(params)
-        return cls(params, stats, moments, jnp.zeros((), jnp.int32), jnp.ones((), jnp.float32), optimiser)
+        return cls(
+            params=params,
+            stats=stats,
+            opt_state=optimiser.build().init(params),
+            average=jax.tree.map(jnp.copy, params) if averaging else None,
+            count=jnp.zeros((), jnp.int32),
+            rate=jnp.ones((), jnp.float32),
+            optimiser=optimiser,
+            averaging=averaging,
+        )
+
+    @property
+    def averaged(self) -> PyTree:
+        """The weights to validate and predict with: their average, if one is kept."""
+        return self.average if self.averaging else self.params
 
     def descend(
         self, objective: Callable[[PyTree], tuple[Array, Any]], axis_name: str | None = None
@@ -73,6 +89,12 @@ class Learner(flax.struct.PyTreeNode):
         """
         if axis_name is not None:
             gradients = jax.lax.pmean(gradients, axis_name)
-        updates, moments = self.optimiser.build().update(gradients, self.moments, self.params)
+        updates, opt_state = self.optimiser.build().update(gradients, self.opt_state, self.params)
         params = jax.tree.map(lambda weight, update: weight + self.rate * update, self.params, updates)
-        return self.replace(params=params, moments=moments, count=self.count + 1)
+        count = self.count + 1
+        average = None
+        if self.averaging:
+            # At first the average is over the latest quarter of the updates, so the initial weights are soon forgotten.
+            share = jnp.maximum(1 / self.averaging, 4 / (count + 3))
+            average = optax.incremental_update(params, self.average, share)
+        return self.replace(params=params, opt_state=opt_state, average=average, count=count)

@@ -10,9 +10,9 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from urbanshift_jax.nn.reduce import device_sum
 from urbanshift_jax.training.job import Job
-from urbanshift_jax.training.layout import Layout
 from urbanshift_jax.training.learner import Learner
 from urbanshift_jax.training.order import Order
+from urbanshift_jax.training.placement import Placement
 
 
 class Members(NamedTuple):
@@ -30,9 +30,12 @@ class Programs:
     each within the CPU's caches and skips those that have stopped.
     """
 
-    def __init__(self, job: Job, layout: Layout, together: bool, dispatch_steps: int) -> None:
-        self.job, self.layout, self.together, self.dispatch_steps = job, layout, together, dispatch_steps
-        by_member = layout.sharding(layout.by_member)
+    def __init__(self, job: Job, placement: Placement, together: bool, dispatch_steps: int) -> None:
+        self.job = job
+        self.placement = placement
+        self.together = together
+        self.dispatch_steps = dispatch_steps
+        by_member = placement.sharding(placement.by_member)
         # It runs once, and optimising a random generator for every weight would take as long as compiling the step.
         quickly = {"xla_backend_optimization_level": 0} if jax.default_backend() == "cpu" else None
         init = jax.vmap(lambda seeds: job.init(_key(seeds, 0)))
@@ -43,30 +46,30 @@ class Programs:
         self.validate = jax.jit(self._validate)
 
     def _train(self, *arguments: PyTree) -> tuple[tuple[PyTree, Array], dict[str, Array]]:
-        """`steps, (state, cursor), members, data, order` to the next `(state, cursor)` and each step's measures."""
-        layout = self.layout
+        """`steps, (state, cursor), members, data, order` to the next `(state, cursor)` and each step's metrics."""
+        placement = self.placement
 
         def step(state: PyTree, batch: PyTree, seeds: Array) -> PyTree:
-            return self.job.step(state, batch, _key(seeds, 1), axis_name=layout.axis_name)
+            return self.job.step(state, batch, _key(seeds, 1), axis_name=placement.axis_name)
 
         def run(steps: Array, carry: PyTree, members: Members, data: Sequence[PyTree], order: Order) -> PyTree:
             def once(carry: PyTree) -> PyTree:
                 state, cursor = carry
-                state, measures = self._each_member(step, state, members, data, order, cursor)
-                return (state, cursor + 1), measures
+                state, metrics = self._each_member(step, state, members, data, order, cursor)
+                return (state, cursor + 1), metrics
 
             return _repeat(once, carry, steps, self.dispatch_steps)
 
-        carried = (layout.by_member, layout.whole)
-        inputs = (layout.whole, carried, layout.by_member, layout.whole, layout.by_example)
-        return layout.spread(run, inputs, (carried, layout.by_step_and_member))(*arguments)
+        carried = (placement.by_member, placement.whole)
+        inputs = (placement.whole, carried, placement.by_member, placement.whole, placement.by_example)
+        return placement.spread(run, inputs, (carried, placement.by_step_and_member))(*arguments)
 
     def _validate(self, *arguments: PyTree) -> tuple[Array, tuple[Array, Array]]:
         """`steps, state, cursor, members, data, order` to the next cursor, and the sums and counts (steps, members)."""
-        layout = self.layout
+        placement = self.placement
 
         def score(state: PyTree, batch: PyTree, _: Array) -> PyTree:
-            return state, device_sum(self.job.validate(state, batch), layout.axis_name)
+            return state, device_sum(self.job.validate(state, batch), placement.axis_name)
 
         def run(
             steps: Array, state: PyTree, cursor: Array, members: Members, data: Sequence[PyTree], order: Order
@@ -76,8 +79,15 @@ class Programs:
 
             return _repeat(once, cursor, steps, self.dispatch_steps)
 
-        inputs = (layout.whole, layout.by_member, layout.whole, layout.by_member, layout.whole, layout.by_example)
-        return layout.spread(run, inputs, (layout.whole, layout.by_step_and_member))(*arguments)
+        inputs = (
+            placement.whole,
+            placement.by_member,
+            placement.whole,
+            placement.by_member,
+            placement.whole,
+            placement.by_example,
+        )
+        return placement.spread(run, inputs, (placement.whole, placement.by_step_and_member))(*arguments)
 
     def _each_member(
         self,
@@ -89,21 +99,21 @@ class Programs:
         cursor: Array,
     ) -> PyTree:
         """`function(state, batch, seeds) -> (state, output)` on the batch at `cursor`, for each active member."""
-        source, ids, valid = (jnp.asarray(part)[cursor] for part in order)
+        dataset, ids, valid = (jnp.asarray(part)[cursor] for part in order)
 
         @jax.jit  # Traced once, though its shapes are asked for first.
         def work(state: PyTree, member: Members) -> PyTree:
             def on(arrays: PyTree) -> PyTree:
                 return function(state, self.job.gather(arrays, ids, valid, member.arrays), member.seeds)
 
-            return jax.lax.switch(source, [partial(on, arrays) for arrays in data])
+            return jax.lax.switch(dataset, [partial(on, arrays) for arrays in data])
 
         def unless_stopped(state: PyTree, member: Members) -> PyTree:
             nothing = jax.tree.map(jnp.zeros_like, work.eval_shape(state, member)[1])
             return jax.lax.cond(member.active, work, lambda state, _: (state, nothing), state, member)
 
         # Training ends when a lone member stops, so it needs no branch.
-        one = work if self.layout.members == 1 else unless_stopped
+        one = work if self.placement.members == 1 else unless_stopped
         if len(members.active) == 1:
             return _stacked(one(*jax.tree.map(lambda leaf: leaf[0], (states, members))))
         if self.together:

@@ -8,8 +8,8 @@ from urbanshift_jax.training.config import Training
 
 
 @dataclass
-class Standing:
-    """One member's record. `stale` counts validations since its best; `totals` sum its measures in this round."""
+class MemberProgress:
+    """One member's record. `stale` counts validations since its best; `totals` sum its metrics in this round."""
 
     best: float | None = None
     stale: int = 0
@@ -17,7 +17,7 @@ class Standing:
     active: bool = True
     totals: dict[str, float] = field(default_factory=dict)
 
-    def judge(self, loss: float | None, training: Training) -> bool:
+    def record(self, loss: float | None, training: Training) -> bool:
         """Take in a validation loss. Returns whether to keep these weights, as always where there is no loss."""
         if loss is None or loss < (math.inf if self.best is None else self.best):
             self.best, self.stale = loss, 0
@@ -33,7 +33,7 @@ class Standing:
 class Progress:
     """Everything about a run that is not an array. It is saved as JSON, which keeps floats exactly."""
 
-    members: list[Standing]
+    members: list[MemberProgress]
     total_steps: int
     step: int = 0
     history: list[dict[str, Any]] = field(default_factory=list)
@@ -41,9 +41,8 @@ class Progress:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
         """The inverse of `dataclasses.asdict`."""
-        return cls(
-            [Standing(**member) for member in saved["members"]], saved["total_steps"], saved["step"], saved["history"]
-        )
+        members = [MemberProgress(**member) for member in saved["members"]]
+        return cls(members, total_steps=saved["total_steps"], step=saved["step"], history=saved["history"])
 
     @property
     def finished(self) -> bool:

@@ -15,7 +15,7 @@ from urbanshift_jax.training.order import Order
 AXIS = "devices"
 
 
-class Layout:
+class Placement:
     """Devices that share out either each batch or the members.
 
     Attributes:
@@ -62,7 +62,7 @@ class Layout:
 
     def place_order(self, order: Order) -> Order:
         """Each device's share of every batch."""
-        return Order(*map(self.place, order, self.by_example))
+        return Order(*map(self.place, order, self.by_example, strict=True))
 
     def fetch(self, tree: PyTree, member_axis: int = 0) -> PyTree:
         """Host copies of the real members' arrays. Every host must call it."""

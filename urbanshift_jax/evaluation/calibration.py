@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import optimize, special
+lazy from scipy import optimize, special
 
 
 class Reliability(NamedTuple):

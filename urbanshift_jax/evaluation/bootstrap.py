@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-Score = Callable[[np.ndarray], float]
+type Score = Callable[[np.ndarray], float]
 """A method's score, given how many times each unit was drawn."""
 
 

@@ -3,8 +3,8 @@ import pytest
 from scipy import special, stats
 from sklearn.calibration import calibration_curve
 
-from urbanshift_jax.scoring.bootstrap import compare
-from urbanshift_jax.scoring.calibration import fit_platt, fit_temperature, reliability
+from urbanshift_jax.evaluation.bootstrap import compare
+from urbanshift_jax.evaluation.calibration import fit_platt, fit_temperature, reliability
 
 
 def test_platt_scaling_recovers_a_planted_distortion_from_a_histogram():
@@ -31,7 +31,7 @@ def test_reliability_matches_scikit_learn():
     forecast = random.random(500)
     outcomes = random.random(500) < forecast**2
     curve = reliability(forecast, outcomes)
-    np.testing.assert_allclose((curve.observed, curve.forecast), calibration_curve(outcomes, forecast, n_bins=10))
+    np.testing.assert_allclose((curve.observed, curve.forecast), calibration_curve(outcomes, forecast, n_bins=10, strategy="uniform"))
 
 
 def test_a_bootstrap_interval_matches_the_paired_t_interval():
