@@ -3,7 +3,6 @@
 import argparse
 import json
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks import show, suite
@@ -51,7 +50,7 @@ def main() -> None:
     if machine["platform"] != "cpu" and max(counts, default=1) > present:
         parser.error(f"there are only {present} devices")
     # The twins do not run on a TPU, and their time on the host would be no comparison.
-    peers = not given.ours_only and find_spec("torch") is not None and machine["platform"] != "tpu"
+    peers = not given.ours_only and machine["platform"] != "tpu"
     results = []
     for case in chosen:
         results.append(
@@ -67,10 +66,11 @@ def main() -> None:
         if given.json:
             given.json.write_text(json.dumps(results, indent=1) + "\n")
     print(show.tables(results))
-    if given.json and find_spec("matplotlib"):
+    if given.json:
         show.chart(results, given.json.with_suffix(".png"))
-    if failed := [result["case"] for result in results if not result["ours_s"]]:
-        sys.exit(f"Failed: {', '.join(failed)}")
+    if failed := [failure for result in results for failure in suite.failures(result)]:
+        advice = 'The peers need `pip install ".[twins]"`, and --ours-only times none of them.'
+        sys.exit("\n".join(["Failed:", *failed, advice]))
 
 
 if __name__ == "__main__":

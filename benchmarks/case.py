@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-Sizes = Mapping[str, int]
+type Sizes = Mapping[str, int]
 
 DEVICE_COUNT = "URBANSHIFT_BENCHMARK_DEVICES"
 """The environment variable that tells a worker how many devices to train on. Against a peer, it is one."""
@@ -25,7 +25,7 @@ class Work:
     details: Callable[[], dict[str, float]] = dict
 
 
-Builder = Callable[[Sizes], Work]
+type Builder = Callable[[Sizes], Work]
 """Sets the work up, in a process of its own. It imports PyTorch, or JAX, only when it is called."""
 
 

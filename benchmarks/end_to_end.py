@@ -7,7 +7,8 @@ import argparse
 import json
 import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,8 @@ from urbanshift_jax.commands import files, results
 from urbanshift_jax.commands.request import Request
 from urbanshift_jax.footprint import simulate as footprint_city
 from urbanshift_jax.landuse import simulate as landuse_city
-from urbanshift_jax.training import Fitted, Job, Training, engine
+from urbanshift_jax.training import engine
+from urbanshift_jax.training.progress import Progress
 
 
 def footprint(scale: int, folder: Path) -> dict[str, Any]:
@@ -51,49 +53,43 @@ def landuse(scale: int, folder: Path) -> dict[str, Any]:
 CITIES = {city.__name__: city for city in (footprint, activity, landuse)}
 
 
-class _Enough(Exception):
-    """Ends a run before it is scored."""
-
-
 def run(task: str, scale: int, steps: int, score: bool, folder: Path) -> dict[str, float]:
     """Seconds for each part; `step_s` is within `train`, and `bare_step_s` as the step cases time the same job."""
-    study = CITIES[task](scale, folder) | {"task": task, "preset": "paper", "training": {"max_steps": steps}}
+    request = Request.open(
+        CITIES[task](scale, folder) | {"task": task, "preset": "paper", "training": {"max_steps": steps}}
+    )
+    study = request.study
     figures: dict[str, float] = {}
-    marks = [time.perf_counter()]
+    times = {}
 
-    def lap(name: str) -> None:
-        marks.append(time.perf_counter())
-        figures[name] = marks[-1] - marks[-2]
+    @contextmanager
+    def timed(name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        figures[name] = time.perf_counter() - start
 
-    def fit(job: Job, training: Training) -> Fitted:
-        lap("prepare_s")
-        times = {}
+    def watch(progress: Progress) -> None:
+        if not progress.finished:
+            jax.block_until_ready(jax.live_arrays())
+            times[progress.step] = time.perf_counter()
 
-        def watch(progress: Any) -> None:
-            if not progress.finished:
-                jax.block_until_ready(jax.live_arrays())
-                times[progress.step] = time.perf_counter()
-
-        fitted = engine.fit(job, training, folder=folder / "checkpoints", watch=watch)
-        if len(times) > 2:  # The first dispatch compiles.
-            first, last = sorted(times)[1], max(times)
-            figures["step_s"] = (times[last] - times[first]) / (last - first)
-        lap("train_s")
-        figures["peak_bytes"] = peak_bytes("ours")
-        if not score:
-            raise _Enough
-        figures["bare_step_s"] = measure(step_work(job, training), 10)["s"]
-        marks.append(time.perf_counter())
-        return fitted
-
-    request = Request.open(study)
-    data = request.read()
-    lap("read_s")
-    with suppress(_Enough):
-        _, outcome = request.task.train(request.study, data, fit)
-        lap("score_s")
-        files.write(folder, results.contents(outcome, results.chapter(request, outcome, ""), task))
-        lap("report_s")
+    with timed("read_s"):
+        data = request.read()
+    with timed("prepare_s"):
+        job = request.task.job(study, data)
+    with timed("train_s"):
+        fitted = engine.fit(job, study.training, folder=folder / "checkpoints", watch=watch)
+    if len(times) > 2:  # The first dispatch compiles.
+        first, last = sorted(times)[1], max(times)
+        figures["step_s"] = (times[last] - times[first]) / (last - first)
+    figures["peak_bytes"] = peak_bytes("ours")
+    if score:
+        figures["bare_step_s"] = measure(step_work(job, study.training), 10)["s"]
+        with timed("score_s"):
+            predictor = request.task.predictor.calibrate(fitted.weights, study, data)
+            outcome = request.task.evaluate(predictor, study, data)
+        with timed("report_s"):
+            files.write(folder, results.contents(outcome, results.chapter(request, outcome, ""), task))
     return figures
 
 

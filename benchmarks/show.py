@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-Results = Sequence[Mapping[str, Any]]
+lazy from urbanshift_jax.report.figures import figure
+
+type Results = Sequence[Mapping[str, Any]]
 
 
 def tables(results: Results) -> str:
@@ -40,8 +42,6 @@ def tables(results: Results) -> str:
 
 def chart(results: Results, path: Path) -> None:
     """Each side's time on a logarithmic axis, with our lead beside each peer's mark."""
-    from urbanshift_jax.report.figures import figure
-
     picture, (axes,) = figure(height=1.4 + 0.45 * len(results))
     sides = (
         ("ours_s", None, "urbanshift_jax", "o"),
@@ -66,21 +66,24 @@ def chart(results: Results, path: Path) -> None:
 
 def _row(result: Mapping[str, Any]) -> list[str]:
     ours, share = result["ours"], result.get("share_of_ceiling")
-    peer, same = (
-        f"{result[f'{key}_s']:.3g} s, {result[key]}" if result[key] else "" for key in ("peer", "same_algorithm")
-    )
     return [
         result["case"],
         f"{ours['s']:.3g} s ({ours['low_s']:.3g}–{ours['high_s']:.3g})",
-        peer,
+        _fastest(result, "peer"),
         _times(result["ratio"]),
         _times(result["target"]),
-        same,
+        _fastest(result, "same_algorithm"),
         _times(result["same_algorithm_ratio"]),
         f"{ours['compile_s']:.1f} s",
         f"{ours['peak_bytes'] / 1e9:.2f} GB",
         f"{share:.0%}" if share else "",
     ]
+
+
+def _fastest(result: Mapping[str, Any], side: str) -> str:
+    if any("error" in figures for figures in result[f"{side}_all"].values()):
+        return "failed"
+    return f"{result[f'{side}_s']:.3g} s, {result[side]}" if result[side] else ""
 
 
 def _times(ratio: float | None) -> str:
@@ -92,4 +95,4 @@ def _times(ratio: float | None) -> str:
 def _markdown(header: list[str], rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     lines = [header, ["-" * width for width in widths], *rows]
-    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
+    return "\n".join("| " + " | ".join(map(str.ljust, line, widths, strict=True)) + " |" for line in lines)

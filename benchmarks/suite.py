@@ -46,12 +46,21 @@ def run_case(
     for side, key, ratio in (("peers", "peer", "ratio"), ("same_algorithm", "same_algorithm", "same_algorithm_ratio")):
         tried = {name: _attempt(order | {"side": side, "configuration": name}) for name in getattr(case, side) if peers}
         times = {name: figures["s"] for name, figures in tried.items() if "s" in figures}
-        best = min(times, key=times.__getitem__, default=None)
+        # The configuration that failed may have been the fastest, so a ratio needs them all.
+        best = min(times, key=times.__getitem__, default=None) if len(times) == len(tried) else None
         result |= {key: best, f"{key}_s": times.get(best), ratio: best and times[best] / ours["s"], f"{key}_all": tried}
 
     if "exchanged_bytes" in ours:
         result["by_device_count"] = {count: _attempt(order | {"side": "ours"}, count) for count in device_counts}
     return result
+
+
+def failures(result: Mapping[str, Any]) -> list[str]:
+    """Each measurement of a case that could not be made, with its error."""
+    attempts = {"ours": result["ours"]}
+    for key in ("peer_all", "same_algorithm_all", "by_device_count"):
+        attempts |= {f"{key.removesuffix('_all')} {name}": figures for name, figures in result.get(key, {}).items()}
+    return [f"{result['case']}, {name}: {figures['error']}" for name, figures in attempts.items() if "error" in figures]
 
 
 def _attempt(order: Mapping[str, Any], devices: int = 1) -> dict[str, Any]:

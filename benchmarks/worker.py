@@ -11,6 +11,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+lazy import jax
+lazy import jax.numpy as jnp
+
 from benchmarks.case import Work
 from benchmarks.cases import all_cases
 
@@ -36,19 +39,16 @@ def measure(work: Work, seconds: float) -> dict[str, float]:
 
 def peak_bytes(side: str) -> int:
     """The most memory used so far: the accelerator's, or else the process's."""
-    jax, torch = sys.modules.get("jax"), sys.modules.get("torch")
+    torch = sys.modules.get("torch")
     if side != "ours" and torch and torch.cuda.is_initialized():
         return torch.cuda.max_memory_allocated()
-    if side == "ours" and jax and jax.default_backend() != "cpu":
+    if side == "ours" and "jax" in sys.modules and jax.default_backend() != "cpu":
         return jax.devices()[0].memory_stats()["peak_bytes_in_use"]
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def machine(seconds: float) -> dict[str, Any]:
     """The device, the versions, and the measured ceilings: a large matrix product, and a pass over a large array."""
-    import jax
-    import jax.numpy as jnp
-
     device = jax.devices()[0]
     side, dtype = (2048, jnp.float32) if device.platform == "cpu" else (8192, jnp.bfloat16)
     matrix = jax.random.normal(jax.random.key(0), (side, side), dtype)

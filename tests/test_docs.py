@@ -1,10 +1,14 @@
-"""The manual's links lead somewhere, and its examples of reuse run as they are written."""
+"""The manual's links lead somewhere, and its examples run as they are written."""
 
 import re
+import shlex
+from importlib import import_module
 
 import pytest
+from typer.testing import CliRunner
 
 from tests.processes import ROOT
+from urbanshift_jax.cli import app
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -31,7 +35,23 @@ def test_an_example_of_reuse_passes_its_own_assertion(anchor):
     assert "\nassert " in code
     if "nnx" in code:
         try:
-            import flax.nnx  # noqa: F401
-        except (ImportError, AttributeError):
+            import_module("flax.nnx")
+        except ImportError, AttributeError:
             pytest.skip("This Flax cannot import NNX with this JAX.")
     exec(code, {"__name__": __name__})
+
+
+@pytest.mark.slow
+def test_the_examples_of_a_town_run_from_python_and_from_its_export(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exported = sections(ROOT / "docs" / "reuse.md")["an-exported-model"]
+    for line in re.findall(r"^urbanshift (.*)$", exported, re.MULTILINE):
+        assert CliRunner().invoke(app, shlex.split(line), catch_exceptions=False).exit_code == 0
+    names = {}
+    exec(re.findall(r"```python\n(.*?)```", exported, re.DOTALL)[0], names)
+    assert names["forecast"]["predicted"] == pytest.approx(500, rel=0.1)  # Five weeks of 500 visits a day.
+
+    (tmp_path / "second").mkdir()
+    monkeypatch.chdir(tmp_path / "second")
+    exec(re.findall(r"```python\n(.*?)```", sections(ROOT / "docs" / "runs.md")["from-python"], re.DOTALL)[0], names)
+    assert names["forecast"].tables["predictions"]["date"].nunique() == 7

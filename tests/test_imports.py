@@ -12,9 +12,10 @@ PACKAGE = ROOT / "urbanshift_jax"
 LAYERS = [
     {"errors"},
     {"limits"},
-    {"nn", "geo", "scoring"},
+    {"nn", "geo", "scoring", "evaluation", "runs", "inference"},
     {"training", "tables", "report"},
-    {"study", "task"},
+    {"study"},
+    {"task"},
     set(TASKS),
     {"commands"},
     {"__init__"},
@@ -69,8 +70,8 @@ print(json.dumps([changed, jax._src.xla_bridge.backends_are_initialized(), list(
 @pytest.mark.slow
 def test_reusable_modules_and_step_benchmarks_import_without_side_effects():
     modules = [f"nn.{path.stem}" for path in (PACKAGE / "nn").glob("[!_]*.py")]
-    modules += [f"{task}.{room}" for task in TASKS for room in ("config", "model", "step")]
-    modules += ["training.engine", "landuse.resilience", "scoring.masked"]
+    modules += [f"{task}.{room}" for task in TASKS for room in ("config", "model", "step", "train")]
+    modules += ["training.engine", "inference", "scoring.masked"]
     benchmarks = ["benchmarks.engine", "benchmarks.__main__", *(f"benchmarks.cases.{task}" for task in TASKS)]
     output, _ = python("-c", PROBE, *(f"urbanshift_jax.{name}" for name in modules), *benchmarks)
     changed, touched_a_device, loaded = json.loads(output)

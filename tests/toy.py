@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from urbanshift_jax.nn.reduce import masked_mean
-from urbanshift_jax.training import Job, Learner, Dataset, Training, example_keys, hosts
+from urbanshift_jax.training import Dataset, Job, Learner, Training, example_keys, hosts
 from urbanshift_jax.training.engine import fit
 
 SLOPE = np.array([1.0, -2.0, 0.5], np.float32)

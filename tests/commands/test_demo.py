@@ -17,12 +17,10 @@ from tests import examples
 from tests.processes import python
 from urbanshift_jax import TASKS, InputError
 from urbanshift_jax.cli import app
-from urbanshift_jax.commands import runs
-from urbanshift_jax.commands.request import find_task
+from urbanshift_jax.commands.answers import load_predictor
 from urbanshift_jax.report import figures
 from urbanshift_jax.report.content import Chapter, Section
 from urbanshift_jax.report.page import render
-from urbanshift_jax.training.engine import fit
 
 pytestmark = pytest.mark.slow
 each_task = pytest.mark.parametrize("task", TASKS)
@@ -46,8 +44,10 @@ def scores(folder):
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("demo")
-    printed = command("demo", "--out", folder)
+    """As a user runs it: in a process of its own, with the compiler's usual settings."""
+    folder = tmp_path_factory.mktemp("demo [1] ")
+    printed, errors = python("-m", "urbanshift_jax", "demo", "--out", folder, XLA_FLAGS="")
+    assert "Warning" not in errors
     for _, baseline, _ in CONTRACT.values():
         assert baseline in printed
     return folder
@@ -62,7 +62,7 @@ def answers(demo, tmp_path_factory):
             demo / task / "run", folder / task / "moved", ignore=shutil.ignore_patterns("checkpoints")
         )
         study = demo / task / "study.toml"
-        command("evaluate", run, study, "--out", folder / task / "evaluate")
+        python("-m", "urbanshift_jax", "evaluate", run, study, "--out", folder / task / "evaluate", XLA_FLAGS="")
         command("predict", run, study, "--out", folder / task / "predict")
         command("scenario", run, study, demo / task / "scenario.toml", "--out", folder / task / "scenario")
     return folder
@@ -96,8 +96,10 @@ def test_dataframes_give_the_predictions_that_files_give(demo, answers, task, tm
     pd.testing.assert_frame_equal(found, expected, rtol=1e-4)
 
 
-def test_the_command_in_a_report_repeats_it_and_trains_no_further(demo):
+def test_the_command_in_a_report_repeats_it_and_trains_no_further(demo, monkeypatch):
     run = demo / "activity" / "run"
+    monkeypatch.chdir(demo)
+    command("train", demo / "activity" / "study.toml", "--out", run)
     before = scores(run), (run / "history.csv").read_bytes()
     words = shlex.split((run / "report.html").read_text(encoding="utf-8").split("<pre>")[1].split("</pre>")[0])
     command(*words[1:])
@@ -136,7 +138,8 @@ def test_check_shows_the_audit_and_the_memory_and_writes_nothing(demo, task):
 @each_task
 def test_bfloat16_trains_to_the_score_of_float32(demo, task):
     request = examples.request(task, training__precision="bfloat16")
-    found = request.task.train(request.study, request.read(), fit)[1].scores
+    data = request.read()
+    found = request.task.evaluate(examples.trained(request, data), request.study, data).scores
     metric, expected = CONTRACT[task][0], scores(demo / task / "run")
     means = [np.mean([methods["model"][metric] for methods in x.values()]) for x in (found, expected)]
     assert means[0] == pytest.approx(means[1], rel=0.05)
@@ -156,7 +159,7 @@ def test_an_export_loads_with_jax_alone_and_gives_the_models_outputs(demo, tmp_p
     random, expected = np.random.default_rng(0), {}
     for task in TASKS:
         command("export", demo / task / "run", "--out", tmp_path / f"{task}.jax")
-        forward = find_task(task).forward(runs.load(demo / task / "run")[1])
+        forward = load_predictor(demo / task / "run").export()
         inputs = {
             name: random.uniform(0, 1.9, [n if isinstance(n, int) else 3 for n in x.shape]).astype(x.dtype)
             for name, x in forward.arguments.items()
@@ -203,7 +206,7 @@ def test_users_text_stays_text(browser, tmp_path):
     text = r'<b>x</b><script>alert(1)</script>" onload="alert(1) {{ 7*7 }} $\no$'
     picture, (axes,) = figures.figure()
     figures.polygon_map(axes, [shapely.box(0, 0, 0.01, 0.01)], [0], label=text, classes={text: figures.BLUE})
-    section = Section(text, text, pd.DataFrame({text: [text]}), picture)
+    section = Section(text, text, pd.DataFrame({text: [text]}), lambda: picture)
     (tmp_path / "report.html").write_text(render(text, [Chapter(text, text, [text], [section], text)] * 2), "utf-8")
     page = opened(browser, tmp_path / "report.html")
     assert page.locator("b, script, [onload]").count() == 0

@@ -2,15 +2,19 @@
 
 import json
 import sys
+import tomllib
 
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 import urbanshift_jax as urbanshift
 from tests import examples
+from tests.processes import ROOT
 from urbanshift_jax import TASKS, InputError, cli
-from urbanshift_jax.commands import files, runs
+from urbanshift_jax.commands import files
 from urbanshift_jax.commands.request import Request
+from urbanshift_jax.runs import run as runs
 
 
 @pytest.fixture
@@ -18,6 +22,7 @@ def refused(monkeypatch, capsys):
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["urbanshift", *map(str, arguments)])
         monkeypatch.setattr(cli, "_log_to_stderr", lambda: None)
+        monkeypatch.setattr("signal.signal", lambda *_: None)
         with pytest.raises(SystemExit) as stop:
             cli.main()
         message = capsys.readouterr().err
@@ -139,3 +144,8 @@ def test_check_describes_a_city_that_can_be_predicted_but_not_trained_on():
     sections = urbanshift.check(document | {"land_use": document["land_use"].query("year == 2022")})
     assert "200 blocks, surveyed in 2022" in sections[1].text
     assert "cannot itself be trained" in sections[2].text
+
+
+def test_the_version_is_the_projects():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    assert CliRunner().invoke(cli.app, ["--version"]).output == f"urbanshift {project['version']}\n"

@@ -31,7 +31,9 @@ def test_reliability_matches_scikit_learn():
     forecast = random.random(500)
     outcomes = random.random(500) < forecast**2
     curve = reliability(forecast, outcomes)
-    np.testing.assert_allclose((curve.observed, curve.forecast), calibration_curve(outcomes, forecast, n_bins=10, strategy="uniform"))
+    np.testing.assert_allclose(
+        (curve.observed, curve.forecast), calibration_curve(outcomes, forecast, n_bins=10, strategy="uniform")
+    )
 
 
 def test_a_bootstrap_interval_matches_the_paired_t_interval():

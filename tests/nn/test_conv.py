@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from urbanshift_jax.nn import winograd
+from urbanshift_jax.nn import conv, winograd
 from urbanshift_jax.nn.conv import Conv3x3, conv3x3
 
 
@@ -21,18 +21,21 @@ def by_definition(maps, kernel, gradient):
 
 
 @pytest.mark.parametrize(
-    ("shape", "features"),
+    ("shape", "features", "columns_of"),
     [
-        ((2, 8, 12, 32), 40),  # Winograd, in whole tiles
-        ((6, 21, 19, 48), 32),  # Winograd, ragged, in chunks
-        ((3, 5, 7, 1), 6),  # columns forwards
-        ((2, 6, 5, 8), 16),  # columns of the maps
-        ((6, 33, 35, 24), 8),  # columns of the gradient, in chunks
-        ((1, 1, 1, 40), 40),
+        ((2, 8, 12, 32), 40, []),  # Winograd, in whole tiles
+        ((6, 21, 19, 48), 32, []),  # Winograd, ragged, in chunks
+        ((1, 1, 1, 40), 40, []),
+        ((3, 5, 7, 1), 6, [(3, 5, 7, 1)]),  # columns of the maps, both ways
+        ((2, 6, 5, 5), 24, [(2, 6, 5, 5)]),  # columns of the maps, backwards only
+        ((2, 6, 5, 24), 5, [(2, 6, 5, 5)]),  # columns of the gradient
+        ((6, 23, 25, 40), 8, [(2, 23, 25, 8)]),  # columns of the gradient, in chunks
     ],
 )
-def test_every_path_gives_the_convolution_and_its_gradients(shape, features, monkeypatch):
+def test_every_path_gives_the_convolution_and_its_gradients(shape, features, columns_of, monkeypatch):
     monkeypatch.setattr(winograd, "_CACHED_VALUES", 60_000)
+    columns, made = conv._columns, []
+    monkeypatch.setattr(conv, "_columns", lambda maps: made.append(maps.shape) or columns(maps))
     random = np.random.default_rng(0)
     shapes = (shape, (3, 3, shape[-1], features), (*shape[:3], features))
     maps, kernel, gradient = (random.standard_normal(one, np.float32) for one in shapes)
@@ -44,6 +47,7 @@ def test_every_path_gives_the_convolution_and_its_gradients(shape, features, mon
 
     for found, expected in zip(run(maps, kernel, gradient), by_definition(maps, kernel, gradient), strict=True):
         np.testing.assert_allclose(found, expected, atol=2e-5 * np.abs(expected).max())
+    assert set(made) == set(columns_of)
 
 
 def test_it_maps_over_kernels_and_keeps_bfloat16():

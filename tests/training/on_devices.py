@@ -83,7 +83,8 @@ def compare(task):
         seen[count], seen["job"] = (fitted.weights[1], fitted.history[0]["validation"]), (job, training)
         return replace(fitted, weights=fitted.weights[0])
 
-    one, four = (request.task.train(request.study, data, partial(fit_on, count))[1].scores for count in (1, 4))
+    predictors = (examples.trained(request, data, partial(fit_on, count)) for count in (1, 4))
+    one, four = (request.task.evaluate(predictor, request.study, data).scores for predictor in predictors)
     mapped = under_pmap(*seen["job"])
     return {
         "gradients": gap(seen[4][0], seen[1][0]),

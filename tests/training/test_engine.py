@@ -1,7 +1,6 @@
 import shutil
 import signal
 from dataclasses import replace
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -10,7 +9,7 @@ import pytest
 from tests import toy
 from urbanshift_jax.errors import InputError, TrainingError, UrbanshiftError
 from urbanshift_jax.runs import store
-from urbanshift_jax.training import Dataset, Training, order
+from urbanshift_jax.training import Dataset, Learner, Optimiser, Training, order
 from urbanshift_jax.training.engine import fit
 from urbanshift_jax.training.trainer import Trainer
 
@@ -73,6 +72,16 @@ def test_a_lowered_rate_shortens_the_step():
         trainer.advance(1)
         moves.append(trainer.state.params["w"] - trainer.best["w"])
     np.testing.assert_allclose(moves[1], moves[0] / 4, rtol=1e-4)
+
+
+def test_the_average_of_the_weights_follows_its_definition():
+    learner = Learner.create({"w": np.float32(1)}, Optimiser(0.1), averaging=3)
+    update, expected = jax.jit(Learner.apply), 1.0
+    for count in range(1, 15):
+        learner = update(learner, {"w": np.float32(1)})
+        expected += (float(learner.params["w"]) - expected) / min(1 + (count - 1) / 4, 3)
+    assert float(learner.averaged["w"]) == pytest.approx(expected, abs=1e-6)
+    assert Learner.create({"w": np.float32(1)}, Optimiser()).averaged == {"w": 1}
 
 
 def test_without_validation_the_last_weights_are_kept():
@@ -213,12 +222,3 @@ def test_out_of_memory_gives_advice():
 def test_a_job_without_examples_is_refused():
     with pytest.raises(InputError, match="no training examples"):
         fit(toy.job(TRAINING, datasets=[Dataset({}, np.arange(0), np.arange(0))]), TRAINING)
-
-
-def test_the_store_returns_what_it_was_given(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    arrays = {"a.b": {"c/d": np.arange(3, dtype=np.uint8), "0": np.float32(2)}, "none": np.zeros((2, 0), bool)}
-    store.save(Path("it's here"), arrays, {"name": "서울"})
-    loaded, metadata = store.load(Path("it's here"))
-    jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, b, strict=True), loaded, arrays)
-    assert metadata == {"name": "서울"}

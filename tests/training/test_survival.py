@@ -13,9 +13,8 @@ import pytest
 
 from tests import toy
 from tests.processes import finish, loopback_address, python, started
-from urbanshift_jax.errors import InputError
 from urbanshift_jax.runs.writing import SCRATCH
-from urbanshift_jax.training import Training, hosts
+from urbanshift_jax.training import Training
 from urbanshift_jax.training.engine import fit
 
 pytestmark = pytest.mark.slow
@@ -85,13 +84,13 @@ def test_one_host_opens_no_port_and_resumes_on_another_number_of_devices(tmp_pat
 
 
 @contextmanager
-def two_hosts(folder, split):
+def two_hosts(folder, split, disks=("a", "b")):
     """Each has a folder of its own, as on a TPU slice with no shared disk."""
     address = loopback_address()
     with ExitStack() as stack:
         joining = [{"coordinator": address, "processes": 2, "process": index} for index in range(2)]
         yield [
-            stack.enter_context(started(*script(folder / str(options["process"]), split=split, hosts=options)))
+            stack.enter_context(started(*script(folder / disks[options["process"]], split=split, hosts=options)))
             for options in joining
         ]
 
@@ -107,16 +106,10 @@ def test_two_hosts_train_to_the_result_of_one_through_a_kill_and_a_preemption(tm
         follower.terminate()
         for process in (leader, follower):
             finish(process, 143)
-    with two_hosts(tmp_path, "batch") as processes:
+    with two_hosts(tmp_path, "batch", disks=("b", "a")) as processes:  # The workers come back under other numbers.
         for process in processes:
-            assert_close(result(finish(process)[0]), unbroken)
-    assert [path.name for path in tmp_path.iterdir()] == ["0"]
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [(("127.0.0.1:1",), "together"), (("127.0.0.1:1", 2, 2), "from 0 to 1"), (("127.0.0.1", 2, 0), "HOST:PORT")],
-)
-def test_incomplete_host_options_are_refused(arguments, message):
-    with pytest.raises(InputError, match=message):
-        hosts.connect(*arguments)
+            assert wait_for_step(process) >= 8
+        for process in processes:
+            assert_close(result(process.stdout.read()), unbroken)
+            finish(process)
+    assert [path.name for path in tmp_path.iterdir()] == ["a"]

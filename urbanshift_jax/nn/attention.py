@@ -30,7 +30,8 @@ def attend(
     1.5
     """
     _, length, _, size = query.shape
-    query, symbolic = query * size**-0.5, jax.export.is_symbolic_dim(length)
+    query = query * size**-0.5
+    symbolic = jax.export.is_symbolic_dim(length)
     fused = not symbolic and _suits_cudnn(query)
     if fused and (length % 2 or key.shape[1] % 2):
         # JAX differentiates cuDNN's attention only at even lengths.

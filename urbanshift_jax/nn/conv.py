@@ -4,6 +4,7 @@ On the CPU, XLA runs a convolution with few features on one core, and its gradie
 speed of a matrix product. So most layers go through `winograd`, and the rest take that gradient from columns.
 """
 
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -91,6 +92,7 @@ class Conv3x3(nn.Module):
 
     @nn.compact
     def __call__(self, maps: Float[Array, "batch height width inputs"]) -> Float[Array, "batch height width features"]:
+        chex.assert_rank(maps, 4)
         kernel = self.param("kernel", self.kernel_init, (3, 3, maps.shape[-1], self.features))
         result = conv3x3(maps.astype(self.dtype), kernel.astype(self.dtype))
         if self.use_bias:

@@ -1,5 +1,6 @@
 """Attention from many places to a few tokens."""
 
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -25,6 +26,7 @@ class CrossAttention(nn.Module):
     def __call__(
         self, features: Float[Array, "batch *places features"], tokens: Float[Array, "batch tokens token_features"]
     ) -> Float[Array, "batch *places features"]:
+        chex.assert_rank(tokens, 3)
         width = features.shape[-1]
 
         def matrix(name: str, rows: int) -> Array:

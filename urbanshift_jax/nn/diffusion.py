@@ -8,7 +8,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from urbanshift_jax.nn.reduce import masked_mean
 
-Form = Literal["laplacian", "agreement"]
+type Form = Literal["laplacian", "agreement"]
 
 
 def edge_weights(graph: jraph.GraphsTuple) -> Float[Array, "*batch edges"]:
@@ -42,7 +42,8 @@ def diffusion_loss(
     def sums(values: Array, weights: Array, senders: Array, receivers: Array) -> tuple[Array, ...]:
         return tuple(jraph.segment_sum(part, receivers, len(values)) for part in (weights * values[senders], weights))
 
-    own, (rise, fall) = jnp.asarray(change, jnp.float32), jnp.asarray(rates)
+    own = jnp.asarray(change, jnp.float32)
+    rise, fall = jnp.asarray(rates)
     over_batch = jnp.vectorize(sums, signature="(n),(e),(e),(e)->(n),(n)")
     total, degree = over_batch(own, edge_weights(graph), graph.senders, graph.receivers)
     linked = degree > 0

@@ -3,6 +3,7 @@
 import math
 from functools import partial
 
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -15,7 +16,8 @@ from urbanshift_jax.nn.chunks import map_chunks
 MASKED = -1e4
 """A key's bias that leaves it no attention. It is finite, so a series with no observed step is harmless."""
 
-CPU_SCORES, ACCELERATOR_SCORES = 2**21, 2**27
+CPU_SCORES = 2**21
+ACCELERATOR_SCORES = 2**27
 """Attention scores in a chunk: what the CPU's caches hold, and what fills an accelerator."""
 
 
@@ -40,8 +42,8 @@ class EventImpact(nn.Module):
         severity: Float[ArrayLike, "*batch places events"],
     ) -> Float[Array, "*batch places steps"]:
         log_decay = self.param("log_decay", nn.initializers.constant(math.log(self.initial_decay)), ())
-        since, until = jnp.asarray(event_times)[..., None], jnp.asarray(times)
-        lag = jnp.expand_dims(until, range(since.ndim - 1)) - since
+        since = jnp.asarray(event_times)[..., None]
+        lag = jnp.expand_dims(jnp.asarray(times), range(since.ndim - 1)) - since
         # Unclamped, a far-off future event would overflow, and give a NaN gradient through the unused branch.
         fading = jnp.where(lag >= 0, jnp.exp(-jnp.exp(log_decay) * jnp.maximum(lag, 0)), 0)
         return jnp.asarray(severity) @ fading
@@ -78,8 +80,13 @@ class EventAttention(nn.Module):
         mask: Bool[ArrayLike, "*batch steps"] | None = None,
     ) -> Float[Array, "*batch features"]:
         """Steps where `mask` is false are neither keys nor queries, and may hold anything."""
+        for by_step in (bias, mask):
+            if by_step is not None:  # Reshaped below, a transposed one would go unnoticed.
+                chex.assert_shape(jnp.asarray(by_step), jnp.shape(series)[:-1])
         *batch, steps, channels = jnp.shape(series)
-        rows, depth, inputs = math.prod(batch), self.features // self.heads, channels + 2 * self.cycles
+        rows = math.prod(batch)
+        depth = self.features // self.heads
+        inputs = channels + 2 * self.cycles
 
         def affine(name: str, size: int) -> tuple[Array, Array]:
             kernel = self.param(f"{name}_kernel", nn.initializers.lecun_normal(), (size, self.features))
@@ -122,7 +129,9 @@ class _Chunk:
     """
 
     def __init__(self, scoring: Array, codes: Array, series: Array, bias: Array, mask: Array) -> None:
-        (rows, steps), (_, self.heads, channels), dtype = mask.shape, scoring.shape, scoring.dtype
+        rows, steps = mask.shape
+        _, self.heads, channels = scoring.shape
+        dtype = scoring.dtype
         shared = [jnp.where(mask[..., None], series, 0), jnp.broadcast_to(codes, (rows, *codes.shape))]
         parts = [*shared, jnp.ones((rows, steps, 1))]
         self.tokens = jnp.concatenate(parts, 2, dtype)
@@ -162,7 +171,8 @@ def _pool(
 def _pool_backward(inputs: tuple[Array, ...], cotangent: Array) -> tuple[Array | None, ...]:
     """Because the queries are averaged, all of a head's queries want the same of a key: its `worth`."""
     (scoring, _, series, bias, mask), chunk = inputs, _Chunk(*inputs)
-    (rows, steps, count), heads = series.shape, chunk.heads
+    rows, steps, count = series.shape
+    heads = chunk.heads
     to_queries = jnp.broadcast_to(np.eye(heads).repeat(steps, 1), (rows, heads, heads * steps))
     worth = chunk.product(chunk.product(chunk.tokens, cotangent), to_queries)
     expected = (chunk.weights * worth).sum(1, keepdims=True) / chunk.totals

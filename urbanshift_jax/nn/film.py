@@ -1,5 +1,6 @@
 """Feature-wise linear modulation."""
 
+import chex
 import flax.linen as nn
 import jax.numpy as jnp
 from jax.typing import DTypeLike
@@ -22,6 +23,7 @@ class FiLM(nn.Module):
     def __call__(
         self, features: Float[Array, "batch *places features"], condition: Float[Array, "batch condition"]
     ) -> Float[Array, "batch *places features"]:
+        chex.assert_rank(condition, 2)
         affine = nn.Dense(2 * features.shape[-1], kernel_init=nn.initializers.zeros, name="projection")(condition)
         gamma, beta = jnp.split(jnp.expand_dims(affine, range(1, features.ndim - 1)), 2, axis=-1)
         return (features * (1 + gamma) + beta).astype(self.dtype)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -62,9 +63,12 @@ class RelationGAT(nn.Module):
     @nn.compact
     def __call__(self, graph: jraph.GraphsTuple, cliques: Sequence[Cliques] = ()) -> jraph.GraphsTuple:
         """`graph` with its nodes replaced by their embeddings, (nodes, features)."""
-        nodes, (edge_features, relation) = jnp.asarray(graph.nodes, self.dtype), _read_edges(graph)
+        nodes = jnp.asarray(graph.nodes, self.dtype)
+        chex.assert_rank(nodes, 2)
+        edge_features, relation = _read_edges(graph)
         count = nodes.shape[0]
-        total, small = self.relations + self.clique_relations, nn.initializers.normal(0.1 * self.features**-0.5)
+        total = self.relations + self.clique_relations
+        small = nn.initializers.normal(0.1 * self.features**-0.5)
 
         def each(name: str, initialiser: nn.initializers.Initializer, *shape: int) -> Array:
             # All relations start alike, so that what the next layer learns from one holds for the others.

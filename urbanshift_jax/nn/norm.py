@@ -1,5 +1,6 @@
 """Batch normalisation that is right under padding and across devices."""
 
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -35,6 +36,8 @@ class MaskedBatchNorm(nn.Module):
         valid: Bool[Array, " batch"] | None = None,
         axis_name: str | None = None,
     ) -> Float[Array, "batch *places features"]:
+        if valid is not None:
+            chex.assert_rank(valid, 1)
         features = values.shape[-1]
         scale = self.param("scale", nn.initializers.ones, (features,))
         bias = self.param("bias", nn.initializers.zeros, (features,))

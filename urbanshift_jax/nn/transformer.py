@@ -1,5 +1,6 @@
 """A pre-norm transformer encoder, and a position code for cells on a map."""
 
+import chex
 import flax.linen as nn
 import jax.numpy as jnp
 from jax.typing import DTypeLike
@@ -46,6 +47,7 @@ class TransformerEncoder(nn.Module):
     def __call__(
         self, tokens: Float[Array, "batch tokens width"], mask: Bool[Array, "batch tokens"] | None = None
     ) -> Float[Array, "batch tokens width"]:
+        chex.assert_rank(tokens, 3)
         batch, length, width = tokens.shape
         require(width % self.heads == 0, f"A width of {width} cannot be shared among {self.heads} heads.")
 

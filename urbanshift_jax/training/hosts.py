@@ -43,10 +43,10 @@ def connect(
             "process_id": process,
             "cluster_detection_method": "deactivate",
         }
-    if (gpus := slurm_gpus(os.environ)) and "JAX_LOCAL_DEVICE_IDS" not in os.environ:
-        options["local_device_ids"] = gpus
     if (detect or (processes or 1) > 1) and not jax.distributed.is_initialized():
         jax.config.update("jax_enable_preemption_service", False)  # It would take SIGTERM from the engine.
+        if (gpus := slurm_gpus(os.environ)) and "JAX_LOCAL_DEVICE_IDS" not in os.environ:
+            options["local_device_ids"] = gpus
         jax.distributed.initialize(**options)
 
 
