@@ -1,5 +1,6 @@
-"""The paper's neural baselines, on whole maps: DeepST and a plain conditional GAN. The same engine trains them."""
+"""The paper's baselines: ARIMA, and DeepST and a plain conditional GAN on whole maps, which the engine trains."""
 
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,20 +9,25 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+lazy from statsmodels.tsa.arima.model import ARIMA
 
+from experiments.common import Fit
 from urbanshift_jax.activity import step
 from urbanshift_jax.activity.baselines import Baseline
 from urbanshift_jax.activity.config import ActivityConfig
-from urbanshift_jax.activity.data import City, Split
-from urbanshift_jax.activity.frame import DRIVERS, HOLIDAY, WEEKDAY, make_frame
+from urbanshift_jax.activity.data.city import City
+from urbanshift_jax.activity.data.features import DRIVERS, HOLIDAY, WEEKDAY, make_frame
+from urbanshift_jax.activity.data.splits import Split
+from urbanshift_jax.inference import all_batches
 from urbanshift_jax.nn.conv import Conv3x3
 from urbanshift_jax.nn.reduce import masked_mean
-from urbanshift_jax.training import Fit, Job, Learner, Source, Training, example_keys
+from urbanshift_jax.training import Dataset, Job, Learner, Training, example_keys
 
 _CONFIG = ActivityConfig(tokens="inhabited", kernel=1)
-"""The rivals share the published PHMIN's history and scale."""
+"""The networks share the published PHMIN's history and scale."""
 
 _ADVERSARIAL_WEIGHT = 0.01  # Beside an absolute error, as in Isola et al. (2017).
 
@@ -79,7 +85,7 @@ class ConditionalNetwork(nn.Module):
         return Conv3x3(1, self.dtype)(x)[..., 0].astype(jnp.float32)
 
 
-RIVALS = {"deepst": DeepST, "cgan": ConditionalNetwork}
+NETWORKS = frozendict(deepst=DeepST, cgan=ConditionalNetwork)
 
 
 class _Batch(NamedTuple):
@@ -133,7 +139,7 @@ def _step(
     keys = example_keys(jax.random.fold_in(key, state[0].count), batch.days.ids)
     noise = jax.vmap(lambda key: jax.random.normal(key, (_CONFIG.noise,)))(keys)
 
-    def surprise(params: PyTree, visits: Array, sign: int) -> Array:
+    def cross_entropy(params: PyTree, visits: Array, sign: int) -> Array:
         logits = batch.pick(network.apply(params, maps, batch.paint(visits)))
         return masked_mean(jax.nn.softplus(sign * logits), observed, axis_name)
 
@@ -142,35 +148,58 @@ def _step(
         if len(state) == 1:
             return masked_mean((fake - real) ** 2, observed, axis_name), fake
         error = masked_mean(abs(fake - real), observed, axis_name)
-        return error + _ADVERSARIAL_WEIGHT * surprise(state[1].params, fake, -1), fake
+        return error + _ADVERSARIAL_WEIGHT * cross_entropy(state[1].params, fake, -1), fake
 
     generator, loss, fake = state[0].descend(generate, axis_name)
     critics = [
-        critic.descend(lambda params: (surprise(params, real, -1) + surprise(params, fake, 1), None), axis_name)[0]
+        critic.descend(
+            lambda params: (cross_entropy(params, real, -1) + cross_entropy(params, fake, 1), None), axis_name
+        )[0]
         for critic in state[1:]
     ]
     return [generator, *critics], {"loss": loss}
 
 
-def fit_rival(name: str, splits: Sequence[Split], width: int, training: Training, fit: Fit) -> Baseline:
-    """Train one of `RIVALS` on PHMIN's days, keeping the weights that do best on its validation days."""
-    network = RIVALS[name](width, training.dtype)
+def fit_network(name: str, splits: Sequence[Split], width: int, training: Training, fit: Fit) -> Baseline:
+    """Train one of `NETWORKS` on PHMIN's days, keeping the weights that do best on its validation days."""
+    network = NETWORKS[name](width, training.dtype)
     job = Job(
         init=partial(_init, network, training),
         gather=_gather,
         step=partial(_step, network),
         validate=lambda state, batch: step.relative_error(_forecast(network, state[0].params, batch), batch.days),
         weights=lambda state: state[0].params,
-        sources=[Source(_arrays(split.city), split.train, split.validation) for split in splits],
+        datasets=[Dataset(_arrays(split.city), split.train, split.validation) for split in splits],
         cpu_steps=16,
     )
     return partial(_baseline, network, jax.tree.map(lambda leaf: leaf[0], fit(job, training).weights))
 
 
 def _baseline(network: nn.Module, params: PyTree, city: City, days: np.ndarray) -> np.ndarray:
-    return np.asarray(_each_day(network, params, _arrays(city), days))
+    cost = 8 * network.width * city.grid.rows * city.grid.columns
+    return all_batches(_some_days, network, (params, _arrays(city)), days, cost=cost)
 
 
-@partial(jax.jit, static_argnums=0)
-def _each_day(network: nn.Module, params: PyTree, data: PyTree, days: Array) -> Array:
-    return jax.lax.map(lambda ids: _forecast(network, params, _gather(data, ids, ids >= 0))[0], days[:, None])
+def _some_days(network: nn.Module, shared: PyTree, days: Array) -> Array:
+    params, data = shared
+    return _forecast(network, params, _gather(data, days, days >= 0))
+
+
+def arima(city: City, days: np.ndarray, order: tuple[int, int, int] = (7, 1, 0), span: int = 182) -> np.ndarray:
+    """An ARIMA of each cell's log visits, fitted on the `span` days before the first forecast and then filtered on.
+
+    A cell with fewer than 28 observations in that span gets a random walk.
+    """
+    start = max(days[0] - span, 0)
+    logs, forecasts = np.log1p(city.visits[start : days[-1] + 1].astype(float)), []
+    for series in logs.T:
+        past = series[: days[0] - start]
+        if np.count_nonzero(~np.isnan(past)) < 28 or np.nanstd(past) == 0:
+            forecasts.append(pd.Series(series).ffill().shift().to_numpy())
+            continue
+        with warnings.catch_warnings():
+            # Among hundreds of cells some fits stop short of convergence, and their last parameters still serve.
+            warnings.simplefilter("ignore")
+            fitted = ARIMA(past, order=order, concentrate_scale=True).fit(low_memory=True, cov_type="none")
+            forecasts.append(fitted.apply(series).fittedvalues)
+    return np.maximum(np.expm1(np.stack(forecasts, axis=1)[days - start]), 0)

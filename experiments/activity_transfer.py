@@ -12,11 +12,15 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
-from experiments.common import Experiment, main, spread
-from urbanshift_jax.activity import metrics, task
-from urbanshift_jax.activity.baselines import SIMPLE, Baseline, arima
-from urbanshift_jax.activity.data import City, for_testing, for_training
-from urbanshift_jax.activity.rivals import RIVALS, fit_rival
+from experiments.activity_baselines import NETWORKS, arima, fit_network
+from experiments.common import Experiment, Fit, main, spread
+from urbanshift_jax.activity.baselines import SIMPLE, Baseline
+from urbanshift_jax.activity.data.city import City
+from urbanshift_jax.activity.data.splits import for_testing, for_training
+from urbanshift_jax.activity.evaluate import errors
+from urbanshift_jax.activity.predictor import ActivityPredictor
+from urbanshift_jax.activity.study import ActivityStudy
+from urbanshift_jax.activity.train import job
 from urbanshift_jax.commands import files
 from urbanshift_jax.report.figures import figure, plain
 
@@ -44,23 +48,28 @@ def targets(cities: list[City], source: City | None = None) -> Iterator[tuple[st
 
 def score(method: Baseline, target: City) -> dict[str, float]:
     """One day ahead, on the cell-days that `train` would score."""
-    city, days, scored = for_testing(target)
-    return metrics.errors(np.where(scored, city.visits[days], np.nan), method(city, days))
+    test = for_testing(target)
+    return errors(test.truth, method(test.city, test.days))
+
+
+def trained(study: ActivityStudy, cities: list[City], fit: Fit) -> ActivityPredictor:
+    """The study's model, trained and calibrated on these cities."""
+    return ActivityPredictor.calibrate(fit(job(study, cities), study.training).weights, study, cities)
 
 
 def phmin(experiment: Experiment, source: City, seed: int, preset: str, variant: str = "full") -> Baseline:
     """PHMIN, trained on the source's first wave."""
     request = experiment.request({"preset": preset, "model.variant": variant, "training.seed": seed})
     fit = experiment.fit(f"wave-{source.name}-{preset}-{variant}-{seed}", request)
-    forecaster = task.fit_forecaster(request.study, [source], fit)
-    return lambda city, days: forecaster.next_day(city, days)[0]
+    predictor = trained(request.study, [source], fit)
+    return lambda city, days: predictor.next_day(city, days)[0]
 
 
-def rival(experiment: Experiment, source: City, seed: int, name: str) -> Baseline:
+def network(experiment: Experiment, source: City, seed: int, name: str) -> Baseline:
     """DeepST or the conditional GAN, with the `paper` preset's width and training."""
     request = experiment.request({"preset": "paper", "training.seed": seed})
     fit = experiment.fit(f"wave-{source.name}-{name}-{seed}", request)
-    return fit_rival(name, [for_training(source)], request.study.model.width, request.study.training, fit)
+    return fit_network(name, [for_training(source)], request.study.model.width, request.study.training, fit)
 
 
 def learned(experiment: Experiment, cities: list[City], methods: dict[str, Callable[..., Baseline]]) -> pd.DataFrame:
@@ -80,12 +89,12 @@ def publish(experiment: Experiment, name: str, rows: pd.DataFrame) -> None:
     for metric in ("mae", "mape"):
         table = spread(rows, ["train", "test", "method"], [metric]).set_index(["train", "test", "method"])[metric]
         experiment.table(f"{name}_{metric}", table.unstack("method")[rows["method"].unique()].reset_index())
-    errors = rows.pivot_table("mae", ["train", "test"], "method", sort=False)
+    maes = rows.pivot_table("mae", ["train", "test"], "method", sort=False)
     result, (axes,) = figure()
-    for index, method in enumerate(errors):
-        axes.plot(errors[method] / errors.iloc[:, 0], np.full(len(errors), index), "o", alpha=0.6)
-    axes.set_yticks(range(errors.shape[1]), map(plain, errors))
-    axes.set(xlabel=f"MAE as a share of {errors.columns[0]}'s, for each pair of waves", xscale="log")
+    for index, method in enumerate(maes):
+        axes.plot(maes[method] / maes.iloc[:, 0], np.full(len(maes), index), "o", alpha=0.6)
+    axes.set_yticks(range(maes.shape[1]), map(plain, maes))
+    axes.set(xlabel=f"MAE as a share of {maes.columns[0]}'s, for each pair of waves", xscale="log")
     experiment.figure(name, result)
 
 
@@ -108,7 +117,7 @@ def classical(experiment: Experiment, cities: list[City]) -> pd.DataFrame:
 
 def run(experiment: Experiment) -> None:
     cities = experiment.request().read()
-    methods = {name: lambda *given, name=name: rival(experiment, *given, name) for name in RIVALS}
+    methods = {name: lambda *given, name=name: network(experiment, *given, name) for name in NETWORKS}
     methods |= {name: lambda *given, name=name: phmin(experiment, *given, name) for name in ("paper", "default")}
     rows = learned(experiment, cities, methods)
     pairs = rows[["train", "test"]].drop_duplicates()

@@ -2,10 +2,11 @@
 
 import pandas as pd
 
-from experiments.activity_transfer import QUICK
+from experiments.activity_transfer import QUICK, trained
 from experiments.common import Experiment, main, spread
-from urbanshift_jax.activity import metrics, task
 from urbanshift_jax.activity.baselines import SIMPLE
+from urbanshift_jax.activity.data.splits import for_testing
+from urbanshift_jax.activity.evaluate import one_day
 from urbanshift_jax.report.figures import figure, plain
 
 
@@ -15,8 +16,8 @@ def run(experiment: Experiment) -> None:
         others = [city for city in cities if city is not unseen]
         for seed in experiment.seeds:
             request = experiment.request({"training.seed": seed})
-            forecaster = task.fit_forecaster(request.study, others, experiment.fit(f"without-{unseen.name}", request))
-            scored = metrics.score_city(forecaster, unseen, SIMPLE)
+            predictor = trained(request.study, others, experiment.fit(f"without-{unseen.name}", request))
+            scored = one_day(predictor, for_testing(unseen), SIMPLE)
             row = {"city": unseen.name} | {name: scores["mae"] for name, scores in scored.scores.items()}
             row |= {
                 f"minus {c.baseline}, {end}": getattr(c, end) for c in scored.comparisons for end in ("low", "high")

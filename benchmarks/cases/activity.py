@@ -5,8 +5,18 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+lazy import jax
+lazy import torch
 
 from benchmarks.case import Case, Sizes, Work
+lazy from benchmarks.engine import product_flops, step_work
+lazy from benchmarks.twins import activity as twins
+lazy from urbanshift_jax.activity.config import PRESETS, ActivityConfig
+lazy from urbanshift_jax.activity.data.layout import lay_out
+lazy from urbanshift_jax.activity.rollout import SCORES, Errors, Starts, roll_out, some_paths
+lazy from urbanshift_jax.activity.step import Series, forecast, gather, init_state
+lazy from urbanshift_jax.activity.train import make_job
+lazy from urbanshift_jax.training import Dataset, Training
 
 CITY = {"rows": 49, "columns": 38, "cells": 334}
 SIZES = {"batch": 8, **CITY}
@@ -25,51 +35,32 @@ def random_city(sizes: Sizes, days: int = DAYS) -> tuple[np.ndarray, tuple[int, 
 
 
 def _series(sizes: Sizes, config: Any, days: int = DAYS) -> Any:
-    from urbanshift_jax.activity.layout import lay_out
-    from urbanshift_jax.activity.step import Series
-
     cells, shape, visits, drivers = random_city(sizes, days)
     return Series(visits, drivers, lay_out(cells, shape, config))
 
 
 def _generator(config: Any) -> tuple[Any, Any]:
     """The model, and weights none of which is zero."""
-    import jax
-
-    from urbanshift_jax.activity.step import init_state
-    from urbanshift_jax.training import Training
-
     state, random = jax.eval_shape(lambda: init_state(jax.random.key(0), config, Training())), np.random.default_rng(0)
     params = jax.tree.map(lambda leaf: random.normal(0, 0.05, leaf.shape).astype(np.float32), state.generator.params)
     return state.model, jax.device_put(params)
 
 
 def our_step(sizes: Sizes, tokens: str) -> Work:
-    from benchmarks.engine import step_work
-    from urbanshift_jax.activity.config import ActivityConfig
-    from urbanshift_jax.activity.step import make_job
-    from urbanshift_jax.training import Source, Training
-
     config, training = replace(ActivityConfig(), tokens=tokens), Training(batch_size=sizes["batch"])
     ids = HISTORY + np.arange(4 * sizes["batch"]) % DAYS
-    return step_work(make_job(config, training, [Source(_series(sizes, config), ids, ids[:0])]), training)
+    return step_work(make_job(config, training, [Dataset(_series(sizes, config), ids, ids[:0])]), training)
 
 
 def our_prediction(sizes: Sizes) -> Work:
-    import jax
-
-    from benchmarks.engine import product_flops
-    from urbanshift_jax.activity.config import ActivityConfig
-    from urbanshift_jax.activity.step import forecast, gather
-
     model, params = _generator(ActivityConfig())
     arguments = jax.device_put((params, _series(sizes, model.config), HISTORY + np.arange(sizes["batch"]) % DAYS))
 
     @jax.jit
     def predict(params: Any, series: Any, ids: Any) -> Any:
         batch = gather(series, ids, ids >= 0, history=HISTORY)
-        seen, change, _ = forecast(model, params, batch.layout, batch.history, batch.drivers)
-        return seen.visits(change)
+        frame, change, _ = forecast(model, params, batch.layout, batch.history, batch.drivers)
+        return frame.visits(change)
 
     return Work(
         lambda: predict(*arguments).block_until_ready(),
@@ -79,31 +70,21 @@ def our_prediction(sizes: Sizes) -> Work:
 
 def our_rollout(sizes: Sizes) -> Work:
     """The `default` preset, as `predict` and `scenario` run it."""
-    import jax
-
-    from benchmarks.engine import product_flops
-    from urbanshift_jax.activity.config import PRESETS, ActivityConfig
-    from urbanshift_jax.activity.rollout import SCORES, Errors, roll_out
-
     model, params = _generator(ActivityConfig(**PRESETS["default"]["model"]))
     history, errors = model.config.history, Errors(SCORES.astype(np.float32), np.float32(0.5))
     series = _series(sizes, model.config, history - HISTORY + sizes["days"])
-    starts = series.visits[None, :history], series.drivers[None], np.zeros(1, np.int32)
-    arguments = (model, sizes["samples"], *jax.device_put((params, errors, series.layout, *starts, 0)))
+    starts = Starts(series.visits[None, :history], series.drivers[None], np.zeros(1, np.int32))
+    every_path = partial(
+        jax.make_jaxpr(some_paths, static_argnums=0), model, (params, errors, series.layout, starts, 0)
+    )
     return Work(
-        lambda: roll_out(*arguments).block_until_ready(),
-        details=lambda: {"flops": product_flops(roll_out.trace(*arguments).jaxpr.jaxpr)},
+        lambda: roll_out(model, params, errors, series.layout, starts, sizes["samples"], 0),
+        details=lambda: {"flops": product_flops(every_path(np.arange(sizes["samples"] + 1)).jaxpr)},
     )
 
 
 def twin(sizes: Sizes, *, train: bool, tokens: str, listed: bool, compiled: bool) -> Work:
     """Channels-last with fused Adam; on a GPU also bfloat16, `cudnn.benchmark` and, when compiled, CUDA graphs."""
-    import torch
-
-    from benchmarks.twins import activity as twins
-    from urbanshift_jax.activity.config import ActivityConfig
-    from urbanshift_jax.activity.layout import lay_out
-
     gpu, config = torch.cuda.is_available(), replace(ActivityConfig(), tokens=tokens)
     device, (cells, shape, *days) = "cuda" if gpu else "cpu", random_city(sizes)
     torch.backends.cudnn.benchmark = True

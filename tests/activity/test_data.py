@@ -7,11 +7,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from urbanshift_jax.activity import baselines, metrics, task
+from experiments.activity_baselines import arima
+from urbanshift_jax.activity import baselines
 from urbanshift_jax.activity.config import ActivityConfig
-from urbanshift_jax.activity.data import LEAD_IN, for_testing, for_training
-from urbanshift_jax.activity.frame import DRIVERS
+from urbanshift_jax.activity.data.city import LEAD_IN
+from urbanshift_jax.activity.data.features import DRIVERS
+from urbanshift_jax.activity.data.splits import for_testing, for_training
+from urbanshift_jax.activity.evaluate import errors
 from urbanshift_jax.activity.simulate import simulate
+from urbanshift_jax.activity.task import TASK
 from urbanshift_jax.errors import InputError
 from urbanshift_jax.geo import geohash
 from urbanshift_jax.study import read_toml, validate
@@ -35,7 +39,7 @@ def rows(**visits):
 
 def read(visits=None, **keys):
     audit, keys = Audit(), {"visits": rows(a=[1] * 6) if visits is None else visits, **keys}
-    (city,) = task.read(validate(task.Study, {"cities": {"town": keys}}, name="study"), audit)
+    (city,) = TASK.read(validate(TASK.study, {"cities": {"town": keys}}, name="study"), audit)
     return city, " ".join(audit.frame().to_numpy().ravel())
 
 
@@ -100,7 +104,6 @@ def test_cases_are_zero_before_the_first_report_and_steady_after_the_last():
     city, audit = read(cases=cases)
     assert driver(city, "new_cases") == [0, 0, 4, 6, 8, 6]
     assert "dropped: blank date" in audit
-    assert "to 2020-03-05, then stay at its last week's mean, 6 a day" in city.drivers.assumptions(DATES[-1])
 
 
 @pytest.mark.parametrize(
@@ -144,7 +147,7 @@ def test_no_training_pair_spans_a_gap_and_later_cells_stay_unknown():
     used = city.dates[np.sort(np.concatenate([split.train, split.validation]))]
     assert used.equals(pd.date_range("2020-01-03", "2020-02-29").append(pd.date_range("2020-06-03", "2020-07-31")))
     without = for_training(read(table, **periods)[0]).city
-    assert split.city.grid == without.grid == for_testing(city)[0].grid != city.grid
+    assert split.city.grid == without.grid == for_testing(city).city.grid != city.grid
     assert np.isnan(split.city.visits[city.day(date(2020, 8, 1)) :]).all()
 
 
@@ -172,8 +175,8 @@ def test_periods_that_cannot_be_used(periods, message):
 def test_a_map_too_large_for_every_cell_to_be_a_token():
     table = rows(a=[1] * 6, far=[1] * 6)
     table.loc[table["place"] == "far", "lon"] = -87.9
-    study = validate(task.Study, {"precision": 8, "cities": {"town": {"visits": table}}}, name="study")
-    (city,) = task.read(study, Audit())
+    study = validate(TASK.study, {"precision": 8, "cities": {"town": {"visits": table}}}, name="study")
+    (city,) = TASK.read(study, Audit())
     assert len(city.series(ActivityConfig(tokens="inhabited")).layout.position) == 2
     with pytest.raises(InputError, match="inhabited"):
         city.series(ActivityConfig())
@@ -188,7 +191,7 @@ def test_arima_recovers_an_autoregression():
     city, _ = read(pd.DataFrame({"date": dates, "lat": 40, "lon": -88, "visits": np.expm1(logs).round()}))
     days = np.arange(250, 300)
     best = np.expm1(logs[days - 1] - 0.7 * np.array(steps)[days - 1])
-    np.testing.assert_allclose(baselines.arima(city, LEAD_IN + days, (1, 1, 0))[:, 0], best, rtol=0.01)
+    np.testing.assert_allclose(arima(city, LEAD_IN + days, (1, 1, 0))[:, 0], best, rtol=0.01)
 
 
 @pytest.mark.slow
@@ -196,14 +199,13 @@ def test_baselines_on_the_real_cities():
     folder = ROOT.parent / "shared/data/covid"
     if not folder.exists():
         pytest.skip("the real data is not here")
-    study = validate(task.Study, read_toml(ROOT / "experiments/covid.toml"), name="study", folder=folder)
+    study = validate(TASK.study, read_toml(ROOT / "experiments/covid.toml"), name="study", folder=folder)
     published = {
         "boston": (4840, 250.9, 423.3, 474.1),
         "chicago": (11408, 93.5, 164.4, 190),
         "seoul": (30636, 932, 2774, 3500),
     }
-    for whole in task.read(study, Audit()):
-        city, days, scored = for_testing(whole)
-        truth = np.where(scored, city.visits[days], np.nan)
-        found = [metrics.errors(truth, baseline(city, days))["mae"] for baseline in baselines.SIMPLE.values()]
-        assert (scored.sum(), *found) == pytest.approx(published[city.name], rel=5e-4)
+    for whole in TASK.read(study, Audit()):
+        test = for_testing(whole)
+        found = [errors(test.truth, baseline(test.city, test.days))["mae"] for baseline in baselines.SIMPLE.values()]
+        assert (test.scored.sum(), *found) == pytest.approx(published[whole.name], rel=5e-4)

@@ -7,8 +7,8 @@ import pytest
 from benchmarks.cases.activity import random_city
 from urbanshift_jax.activity import step
 from urbanshift_jax.activity.config import ActivityConfig
-from urbanshift_jax.activity.frame import HOLIDAY, WEEKDAY, make_frame, median
-from urbanshift_jax.activity.layout import lay_out
+from urbanshift_jax.activity.data.features import HOLIDAY, WEEKDAY, make_frame, median
+from urbanshift_jax.activity.data.layout import lay_out
 from urbanshift_jax.activity.rollout import SCORES, Errors
 from urbanshift_jax.training import Training
 
@@ -44,9 +44,9 @@ def test_the_weekly_profile_sees_through_holidays_gaps_and_outliers():
     history = np.tile(np.resize(np.roll(week, -2), 28)[:, None], (3, 1, 2))
     history[:, 21], drivers[:, 21, HOLIDAY], history[:, 7], history[:, 26], history[..., 1] = 1, 1, np.nan, 999, np.nan
     drivers[1, -1, HOLIDAY], history[2, 21:] = 1, np.nan
-    seen = jax.jit(make_frame, static_argnums=2)(history, drivers, ActivityConfig(inputs="weeks"))
-    np.testing.assert_allclose(seen.base, [[120, 0], [50, 0], [120, 0]], rtol=1e-4, atol=1e-4)
-    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(seen))
+    frame = jax.jit(make_frame, static_argnums=2)(history, drivers, ActivityConfig(inputs="weeks"))
+    np.testing.assert_allclose(frame.base, [[120, 0], [50, 0], [120, 0]], rtol=1e-4, atol=1e-4)
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(frame))
 
 
 @pytest.mark.parametrize(("variant", "sees"), [("full", [True, True]), ("rp", [True, False]), ("rcp", [False, False])])
@@ -54,8 +54,8 @@ def test_each_variant_sees_only_its_conditions(variant, sees):
     drivers = np.tile(DRIVERS[:29], (3, 1, 1))
     drivers[1, -1, 0] += 1
     drivers[2, -1, 1:WEEKDAY] += 1
-    seen = jax.jit(make_frame, static_argnums=2)(np.ones((3, 28, 1)), drivers, replace(SMALL, variant=variant))
-    assert np.any(seen.conditions[1:] != seen.conditions[:1], axis=1).tolist() == sees
+    frame = jax.jit(make_frame, static_argnums=2)(np.ones((3, 28, 1)), drivers, replace(SMALL, variant=variant))
+    assert np.any(frame.conditions[1:] != frame.conditions[:1], axis=1).tolist() == sees
 
 
 def test_padding_and_unobserved_cells_count_for_nothing():
@@ -74,8 +74,8 @@ def test_without_the_mask_every_cell_counts_and_absent_rows_are_zeros():
     visits[31, 0] = np.nan
     state = random_state(config)
     state.generator.params["head"] = {"kernel": np.zeros((4, 1), np.float32), "bias": np.float32([0.5])}
-    measures = gradients(state, step.Series(visits, DRIVERS, lay_out(CELLS, SHAPE, config)), IDS == 31)[2]
-    assert measures["loss"] == pytest.approx((19 * 0.5**2 + (0.5 + 10 / 12) ** 2) / 20)
+    metrics = gradients(state, step.Series(visits, DRIVERS, lay_out(CELLS, SHAPE, config)), IDS == 31)[2]
+    assert metrics["loss"] == pytest.approx((19 * 0.5**2 + (0.5 + 10 / 12) ** 2) / 20)
 
 
 def test_sampled_errors_have_the_calibrated_size_and_correlation():

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from urbanshift_jax.activity import metrics, task
-from urbanshift_jax.activity.data import for_testing
-from urbanshift_jax.activity.forecast import Forecaster
-from urbanshift_jax.activity.frame import POLICIES
+from experiments.activity_transfer import trained
+from urbanshift_jax.activity.data.features import POLICIES
+from urbanshift_jax.activity.data.splits import for_testing
+from urbanshift_jax.activity.evaluate import one_day
 from urbanshift_jax.activity.simulate import POLICY_EFFECT, example, simulate
-from urbanshift_jax.errors import InputError
+from urbanshift_jax.activity.task import TASK
+from urbanshift_jax.errors import InputError, TrainingError
 from urbanshift_jax.study import override, validate
 from urbanshift_jax.tables import Audit
 from urbanshift_jax.training import engine
@@ -24,18 +25,25 @@ FILES, TABLES = example(), simulate()
 
 def open_study(tables=TABLES, overrides=None):
     overrides = {f"cities.riverton.{name}": table for name, table in tables.items()} | (overrides or {})
-    study = validate(task.Study, override(tomllib.loads(FILES["study.toml"]), overrides), name="study")
-    return study, task.read(study, Audit())
+    study = validate(TASK.study, override(tomllib.loads(FILES["study.toml"]), overrides), name="study")
+    return study, TASK.read(study, Audit())
 
 
-def scenario(trained, **keys):
+def holdout(city):
+    test = for_testing(city)
+    return test.city, test.days
+
+
+def scenario(predictor, **keys):
     keys = {"days": 14, "samples": 31} | keys
-    return task.scenario(trained, *open_study(), validate(task.Scenario, keys, name="scenario"))
+    return TASK.scenario(predictor, *open_study(), validate(TASK.scenario_settings, keys, name="scenario"))
 
 
 @pytest.fixture(scope="module")
 def run():
-    return task.train(*open_study(), engine.fit)
+    study, cities = open_study()
+    predictor = trained(study, cities, engine.fit)
+    return predictor, TASK.evaluate(predictor, study, cities)
 
 
 def test_it_beats_every_baseline_with_calibrated_intervals(run):
@@ -46,7 +54,7 @@ def test_it_beats_every_baseline_with_calibrated_intervals(run):
     assert 0.85 < scores["model"]["coverage"] < 0.95 and 0.8 < scores["model"]["rollout_coverage"] < 0.98
     assert list(rows)[:5] == ["city", "date", "cell", "observed", "predicted"]
     assert (rows["observed"] - rows["predicted"]).abs().mean() == pytest.approx(scores["model"]["mae"], rel=1e-5)
-    assert "beats the best baseline" in run[1].finding
+    assert "is better than the best baseline" in run[1].finding
 
 
 def test_a_scenario_recovers_the_planted_effect(run):
@@ -67,26 +75,26 @@ def test_without_policies_it_cannot_and_test_labels_never_reach_training(run):
     visits = TABLES["visits"].copy()
     visits.loc[visits["date"] >= "2021-02-01", "visits"] *= 7
     study, cities = open_study(TABLES, settings)
-    blind = task.fit_forecaster(study, cities, engine.fit)
-    again = task.fit_forecaster(*open_study(TABLES | {"visits": visits}, settings), engine.fit).to_trained()
-    jax.tree.map(np.testing.assert_array_equal, blind.to_trained().weights, again.weights)
-    assert blind.to_trained().facts == again.facts
+    blind = trained(study, cities, engine.fit)
+    again = trained(*open_study(TABLES | {"visits": visits}, settings), engine.fit)
+    jax.tree.map(np.testing.assert_array_equal, blind.weights, again.weights)
+    assert blind.metadata == again.metadata
 
-    error = metrics.score_city(blind, cities[0], metrics.SIMPLE).scores["model"]["mae"]
+    error = one_day(blind, for_testing(cities[0]), {}).scores["model"]["mae"]
     assert error > 1.3 * run[1].scores["riverton"]["model"]["mae"]
     drivers = replace(cities[0].drivers, policies=0 * cities[0].drivers.policies)
-    city, days, _ = for_testing(cities[0])
+    city, days = holdout(cities[0])
     np.testing.assert_array_equal(
         blind.next_day(city, days)[0], blind.next_day(replace(city, drivers=drivers), days)[0]
     )
 
 
 def test_a_forecast_depends_on_neither_its_batch_nor_its_own_day(run):
-    forecaster, (city, days, _) = Forecaster.from_trained(run[0]), for_testing(open_study()[1][0])
-    together = forecaster.next_day(city, days[:5])[0]
-    np.testing.assert_allclose(forecaster.next_day(city, days[4:5])[0], together[4:], rtol=1e-5)
+    predictor, (city, days) = run[0], holdout(open_study()[1][0])
+    together = predictor.next_day(city, days[:5])[0]
+    np.testing.assert_allclose(predictor.next_day(city, days[4:5])[0], together[4:], rtol=1e-5)
     future = np.where(np.arange(len(city.dates))[:, None] >= days[4], 0, city.visits)
-    np.testing.assert_array_equal(forecaster.next_day(replace(city, visits=future), days[:5])[0], together)
+    np.testing.assert_array_equal(predictor.next_day(replace(city, visits=future), days[:5])[0], together)
 
 
 def test_predicting_a_new_city_with_a_closed_station_and_no_weekly_rhythm(run):
@@ -95,23 +103,24 @@ def test_predicting_a_new_city_with_a_closed_station_and_no_weekly_rhythm(run):
     closed = tables["visits"].query("place == 'station 0' and date < '2021-01-01'").assign(lat=40.1)
     tables["visits"] = pd.concat([truth[truth["date"] <= "2021-04-10"], closed])
     tables["cases"] = tables["cases"].iloc[:-20].assign(new_cases=10**6)
-    outcome = task.predict(run[0], *open_study(tables), days=14)
+    outcome = TASK.predict(run[0], *open_study(tables), days=14)
     rows, notes = outcome.tables["predictions"], " ".join(outcome.notes)
     assert (rows["date"].min(), rows["date"].max()) == ("2021-04-11", "2021-04-24")
     assert ((rows["low"] >= 0) & (rows["low"] < rows["predicted"]) & (rows["predicted"] < rows["high"])).all()
     assert rows["predicted"].sum() == pytest.approx(truth.query("date > '2021-04-10'")["visits"].sum(), rel=0.15)
-    assert "1 cells, unobserved" in notes and "outside the training range: new_cases" in notes and "then stay" in notes
+    assert "1 cells, unobserved" in notes and "less: new_cases is" in notes
+    assert "to 2021-04-04, then stay at its last week's mean, 1,000,000 a day" in notes
     assert outcome.maps["predictions"]["cell"].tolist() == sorted(rows["cell"].unique())
 
 
 def test_the_exported_pass_serves_any_city(run):
-    city, days, _ = for_testing(open_study()[1][0])
-    forecaster, forward = Forecaster.from_trained(run[0]), task.forward(run[0])
-    visits, drivers, layout = city.series(forecaster.model.config)
-    span = days[:3, None] + np.arange(-forecaster.model.config.history, 1)
+    city, days = holdout(open_study()[1][0])
+    predictor, forward = run[0], run[0].export()
+    visits, drivers, layout = city.series(predictor.model.config)
+    span = days[:3, None] + np.arange(-predictor.model.config.history, 1)
     exported = jax.export.export(jax.jit(forward.function))(**forward.arguments)
     found = exported.call(history=visits[span[:, :-1]], drivers=drivers[span], position=layout[0], neighbours=layout[1])
-    predicted, (low, high) = forecaster.next_day(city, days[:3])
+    predicted, (low, high) = predictor.next_day(city, days[:3])
     np.testing.assert_allclose(
         [found[name] for name in ("predicted", "low", "high")], [predicted, low, high], rtol=1e-4
     )
@@ -137,17 +146,17 @@ def test_a_bad_scenario_is_refused(run, keys, message):
 
 def test_other_cells_no_days_and_broken_weights_are_refused(run):
     with pytest.raises(InputError, match="precision = 6"):
-        task.evaluate(run[0], *open_study(overrides={"precision": 5}))
+        TASK.evaluate(run[0], *open_study(overrides={"precision": 5}))
     with pytest.raises(InputError, match="from 1 to 366"):
-        task.predict(run[0], *open_study(), days=0)
+        TASK.predict(run[0], *open_study(), days=0)
     broken = replace(run[0], weights=jax.tree.map(lambda leaf: leaf * np.nan, run[0].weights))
-    with pytest.raises(InputError, match="NaN"):
-        task.evaluate(broken, *open_study(overrides={"cities.riverton.train": None}))
+    with pytest.raises(TrainingError, match="not a finite number"):
+        TASK.evaluate(broken, *open_study(overrides={"cities.riverton.train": None}))
 
 
 def test_training_days_are_never_scored_and_too_large_a_roll_out_is_refused_before_training(run):
     earlier = {"cities.riverton.train": None, "cities.riverton.test": ["2021-01-31", "2021-03-01"]}
     with pytest.raises(InputError, match="trained on, 2020-02-01 to 2021-01-31"):
-        task.evaluate(run[0], *open_study(overrides=earlier))
+        TASK.evaluate(run[0], *open_study(overrides=earlier))
     with pytest.raises(InputError, match="fewer samples"):
-        task.job(*open_study(simulate(places=200), {"rollout.samples": 10_000, "rollout.days": 40}))
+        TASK.job(*open_study(simulate(places=200), {"rollout.samples": 10_000, "rollout.days": 40}))

@@ -7,7 +7,7 @@ import pytest
 from benchmarks.cases.activity import random_city
 from urbanshift_jax.activity import step
 from urbanshift_jax.activity.config import ActivityConfig
-from urbanshift_jax.activity.layout import lay_out
+from urbanshift_jax.activity.data.layout import lay_out
 from urbanshift_jax.training import Training
 
 torch = pytest.importorskip("torch")
@@ -27,11 +27,11 @@ def test_matches_both_twins(tokens, layers):
     @jax.jit
     def ours(state, series, ids):
         batch = step.gather(series, ids, ids > 0, history=28)
-        seen, change, _ = step.forecast(state.model, state.generator.params, layout, *batch[:2], noise)
-        return batch, seen.visits(change), *step.gradients(state, batch, noise)
+        frame, change, _ = step.forecast(state.model, state.generator.params, layout, *batch[:2], noise)
+        return batch, frame.visits(change), *step.gradients(state, batch, noise)
 
     with jax.default_matmul_precision("highest"):
-        batch, forecast, *gradients, measures = jax.device_get(ours(state, step.Series(visits, drivers, layout), ids))
+        batch, forecast, *gradients, metrics = jax.device_get(ours(state, step.Series(visits, drivers, layout), ids))
     history, known, target, drawn = map(torch.tensor, (*batch[:3], noise))
 
     for form in (None, layout):
@@ -42,7 +42,7 @@ def test_matches_both_twins(tokens, layers):
                 parameter.data.copy_(torch.tensor(array))
         np.testing.assert_allclose(forecast, gan.forecast(history, known, drawn).detach(), rtol=1e-4, atol=0.02)
         losses = [loss.item() for loss in gan.backward(history, known, target, drawn)]
-        np.testing.assert_allclose([measures["loss"], measures["discriminator"]], losses, rtol=1e-5)
+        np.testing.assert_allclose([metrics["loss"], metrics["discriminator"]], losses, rtol=1e-5)
         for network, tree in zip(networks, gradients, strict=True):
             for parameter, array in network.paired(tree):
                 assert abs(array).max() > 0

@@ -1,24 +1,26 @@
 """Forecasts to beat, one day ahead. Each gives visits (days, cells) for the indices `days` of a city."""
 
-import warnings
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import pandas as pd
+lazy from sklearn.ensemble import HistGradientBoostingRegressor
 
-from urbanshift_jax.activity.data import City, Split
-from urbanshift_jax.activity.frame import HOLIDAY, WEEKDAY
-from urbanshift_jax.evaluation.threads import one_thread
+from urbanshift_jax.activity.data.city import City
+from urbanshift_jax.activity.data.features import HOLIDAY, WEEKDAY
+from urbanshift_jax.activity.data.splits import Split
+lazy from urbanshift_jax.evaluation.threads import one_thread
 
-Baseline = Callable[[City, np.ndarray], np.ndarray]
+type Baseline = Callable[[City, np.ndarray], np.ndarray]
 
 _TREE_ROWS = 200_000
 
-SIMPLE: dict[str, Baseline] = {
-    "last_week": lambda city, days: city.visits[days - 7],
-    "yesterday": lambda city, days: city.visits[days - 1],
-    "historical_average": lambda city, days: (city.visits[days - 1] + city.visits[days - 2]) / 2,
-}
+SIMPLE: frozendict[str, Baseline] = frozendict(
+    {
+        "last_week": lambda city, days: city.visits[days - 7],
+        "yesterday": lambda city, days: city.visits[days - 1],
+        "historical_average": lambda city, days: (city.visits[days - 1] + city.visits[days - 2]) / 2,
+    }
+)
 
 
 def repeat_last_week(city: City, origins: np.ndarray, days: int) -> np.ndarray:
@@ -28,9 +30,8 @@ def repeat_last_week(city: City, origins: np.ndarray, days: int) -> np.ndarray:
 
 def fit_trees(splits: Sequence[Split]) -> Baseline:
     """Boosted trees that correct a weekly rule in log space, fitted on the training and validation days."""
-    from sklearn.ensemble import HistGradientBoostingRegressor
-
-    features, targets = [], []
+    features = []
+    targets = []
     for split in splits:
         days = np.union1d(split.train, split.validation)
         inputs, rule = _tree_inputs(split.city, days)
@@ -38,7 +39,8 @@ def fit_trees(splits: Sequence[Split]) -> Baseline:
         known = split.city.observed(days, (1, 2)) & ~np.isnan(target)
         features.append(inputs[known])
         targets.append(target[known])
-    x, y = np.concatenate(features), np.concatenate(targets)
+    x = np.concatenate(features)
+    y = np.concatenate(targets)
     rows = np.sort(np.random.default_rng(0).permutation(len(y))[:_TREE_ROWS])
     used = ~np.isnan(x[rows]).all(axis=0)
     trees = HistGradientBoostingRegressor(loss="absolute_error", max_iter=200, early_stopping=False, random_state=0)
@@ -61,8 +63,11 @@ def _tree_inputs(city: City, days: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     residual. On a holiday it is the last day of the last weekend.
     """
     span = np.arange(days.min() - 28, days.max() + 1)
-    calendar, logs, days = city.drivers.on(city.dates[span]), np.log1p(city.visits[span]), days - span[0]
-    holiday, weekday = calendar[:, HOLIDAY] // 1, calendar[:, WEEKDAY].astype(int)
+    days = days - span[0]
+    logs = np.log1p(city.visits[span])
+    calendar = city.drivers.on(city.dates[span])
+    holiday = calendar[:, HOLIDAY] // 1
+    weekday = calendar[:, WEEKDAY].astype(int)
     ordinary = np.where(holiday[:, None] > 0, np.nan, logs)
     usual = _median(np.stack([np.roll(ordinary, lag, axis=0) for lag in (7, 14, 21)], axis=-1))
     residual = ordinary - usual
@@ -82,25 +87,3 @@ def _median(values: np.ndarray) -> np.ndarray:
     """Along the last axis, leaving out NaN. For many short rows, it is far quicker than `np.nanmedian`."""
     count = (~np.isnan(values)).sum(axis=-1, keepdims=True)
     return np.take_along_axis(np.sort(values), np.concatenate([(count - 1) // 2, count // 2], -1), -1).mean(axis=-1)
-
-
-def arima(city: City, days: np.ndarray, order: tuple[int, int, int] = (7, 1, 0), span: int = 182) -> np.ndarray:
-    """An ARIMA of each cell's log visits, fitted on the `span` days before the first forecast and then filtered on.
-
-    A cell with fewer than 28 observations in that span gets a random walk.
-    """
-    from statsmodels.tsa.arima.model import ARIMA
-
-    start = max(days[0] - span, 0)
-    logs, forecasts = np.log1p(city.visits[start : days[-1] + 1].astype(float)), []
-    for series in logs.T:
-        past = series[: days[0] - start]
-        if np.count_nonzero(~np.isnan(past)) < 28 or np.nanstd(past) == 0:
-            forecasts.append(pd.Series(series).ffill().shift().to_numpy())
-            continue
-        with warnings.catch_warnings():
-            # Among hundreds of cells some fits stop short of convergence, and their last parameters still serve.
-            warnings.simplefilter("ignore")
-            fitted = ARIMA(past, order=order, concentrate_scale=True).fit(low_memory=True, cov_type="none")
-            forecasts.append(fitted.apply(series).fittedvalues)
-    return np.maximum(np.expm1(np.stack(forecasts, axis=1)[days - start]), 0)

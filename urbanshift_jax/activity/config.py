@@ -1,9 +1,12 @@
 """The `[model]` section of an activity study, and the two presets."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from urbanshift_jax.errors import require
+
+VARIANTS = frozendict({"full": (), "rm": (), "rp": ("policies",), "rcp": ("policies", "cases")})
+"""The paper's ablations, and the drivers that each does not see."""
 
 
 @dataclass(frozen=True)
@@ -46,23 +49,30 @@ class ActivityConfig:
         require(self.adversarial_weight >= 0, "adversarial_weight must not be negative")
         require(self.averaging >= 1, "averaging must be at least 1")
 
+    @property
+    def whole_map(self) -> bool:
+        """Whether the network needs the cells that are not inhabited too."""
+        return self.tokens == "all" or self.variant == "rm"
 
-PRESETS: dict[str, dict[str, Any]] = {
-    "paper": {"training": {"batch_size": 8, "epochs": 60, "patience": 8, "decay_patience": 3}},
-    "default": {
-        "model": {
-            "inputs": "weeks",
-            "history": 35,
-            "tokens": "inhabited",
-            "kernel": 1,
-            "width": 32,
-            "layers": 1,
-            "heads": 2,
-            "noise": 0,
-            "adversarial_weight": 0.0,
-            "averaging": 100,
+
+PRESETS: frozendict[str, dict] = frozendict(
+    {
+        "paper": {"training": {"batch_size": 8, "epochs": 60, "patience": 8, "decay_patience": 3}},
+        "default": {
+            "model": {
+                "inputs": "weeks",
+                "history": 35,
+                "tokens": "inhabited",
+                "kernel": 1,
+                "width": 32,
+                "layers": 1,
+                "heads": 2,
+                "noise": 0,
+                "adversarial_weight": 0.0,
+                "averaging": 100,
+            },
+            # One unusual holiday can rule the few validation weeks, and would stop a network that has hardly begun.
+            "training": {"batch_size": 8, "min_epochs": 12, "epochs": 24, "weight_decay": 1.0, "patience": 4},
         },
-        # One unusual holiday can rule the few validation weeks, and would stop a network that has hardly begun.
-        "training": {"batch_size": 8, "min_epochs": 12, "epochs": 24, "weight_decay": 1.0, "patience": 4},
-    },
-}
+    }
+)

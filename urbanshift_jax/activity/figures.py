@@ -8,9 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
-from numpy.typing import ArrayLike
 
-from urbanshift_jax.activity.data import City
+from urbanshift_jax.activity.data.city import City
+from urbanshift_jax.activity.evaluate import CityEvaluation
+from urbanshift_jax.activity.forecast import CityForecast
 from urbanshift_jax.report.figures import BLUE, GREY, ORANGE, figure, grid_map, plain
 
 
@@ -25,27 +26,26 @@ def over_days(axes: Axes, label: str) -> None:
     axes.legend(axes.lines, labels, frameon=False, fontsize="small", ncols=4, loc="lower left", bbox_to_anchor=(0, 1))
 
 
-def one_step(
-    dates: pd.DatetimeIndex,
-    truth: np.ndarray,
-    forecasts: Mapping[str, np.ndarray],
-    stated: ArrayLike,
-    covered: ArrayLike,
-) -> Figure:
+def one_step(one: CityEvaluation) -> Figure:
     """Daily totals over the scored cells, and how often intervals of each stated level hold the observation."""
     result, (left, right) = figure(1, 2, width_ratios=(2.6, 1))
-    lines = {"observed": (truth, "black"), "model": (forecasts["model"], BLUE)}
-    for name, (values, colour) in {"last week": (forecasts["last_week"], ORANGE), **lines}.items():
-        totals = pd.Series(np.where(np.isnan(truth), 0, values).sum(axis=1), dates).asfreq("D")
+    test = one.test
+    lines = {
+        "last week": (one.one_day.forecasts["last_week"], ORANGE),
+        "observed": (test.truth, "black"),
+        "model": (one.one_day.forecasts["model"], BLUE),
+    }
+    for name, (values, colour) in lines.items():
+        totals = pd.Series(np.where(test.scored, values, 0).sum(axis=1), test.city.dates[test.days]).asfreq("D")
         left.plot(totals, color=colour, label=name, linewidth=0.8 if name == "last week" else 1.3)
     over_days(left, "Visits to the scored cells")
     right.plot([0, 1], [0, 1], color=GREY, linestyle=":")
-    right.plot(stated, covered, marker=".")
+    right.plot(one.one_day.coverage, marker=".")
     right.set(xlabel="Stated level of the interval", ylabel="Share of observations inside")
     return result
 
 
-def horizon(errors: Mapping[str, Sequence[float]]) -> Figure:
+def by_day(errors: Mapping[str, Sequence[float]]) -> Figure:
     """Each method's MAE by days ahead."""
     result, (axes,) = figure(height=2.4)
     for name, values in errors.items():
@@ -56,11 +56,14 @@ def horizon(errors: Mapping[str, Sequence[float]]) -> Figure:
     return result
 
 
-def paths(past: pd.Series, dates: pd.DatetimeIndex, curves: Mapping[str, Sequence[np.ndarray]]) -> Figure:
-    """Observed totals, then each curve's (central, low, high)."""
+def paths(one: CityForecast) -> Figure:
+    """Observed totals, then each curve with its interval."""
     result, (axes,) = figure()
+    dates = one.horizon.dates
+    # A day's total means little while some cell is missing from it.
+    past = one.horizon.history.loc[:, one.horizon.active].sum(axis=1, skipna=False)
     axes.plot(past, color="black", label="observed", marker=".", markersize=3)
-    for name, (central, low, high) in curves.items():
+    for name, (central, low, high) in one.curves.items():
         (line,) = axes.plot(dates, central, label=plain(name), marker=".", markersize=3)
         axes.fill_between(dates, low, high, color=line.get_color(), alpha=0.18, linewidth=0)
     over_days(axes, "Visits a day")
@@ -86,10 +89,12 @@ def maps(city: City, panels: Mapping[str, np.ndarray], label: str, diverging: bo
     return result
 
 
-def error_maps(city: City, truth: np.ndarray, predicted: np.ndarray) -> Figure:
+def error_maps(one: CityEvaluation) -> Figure:
     """Each cell's mean visits, and its error as a share of them."""
     result, (left, right) = figure(1, 2, height=3.8)
-    visits, error = pd.DataFrame(truth).mean(), pd.DataFrame(abs(predicted - truth)).mean()
+    city = one.test.city
+    visits = pd.DataFrame(one.test.truth).mean()
+    error = pd.DataFrame(abs(one.one_day.forecasts["model"] - one.test.truth)).mean()
     share = (100 * error / visits.where(visits > 0)).to_numpy()
     _cell_map(left, city, visits.to_numpy(), "Observed visits a day")
     _cell_map(right, city, share, "Error, % of visits", limits=(0, float(np.quantile(np.nan_to_num(share), 0.95)) or 1))

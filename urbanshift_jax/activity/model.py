@@ -6,8 +6,8 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from urbanshift_jax.activity.config import ActivityConfig
-from urbanshift_jax.activity.frame import Frame
-from urbanshift_jax.activity.layout import Layout
+from urbanshift_jax.activity.data.features import Frame
+from urbanshift_jax.activity.data.layout import Layout
 from urbanshift_jax.nn.transformer import TransformerEncoder, position_code
 
 
@@ -26,7 +26,8 @@ class CellConv(nn.Module):
     def __call__(
         self, x: Float[Array, "batch cells channels"], neighbours: Int[ArrayLike, "listed taps"]
     ) -> Float[Array, "batch listed features"]:
-        (batch, cells, channels), (listed, taps) = x.shape, jnp.shape(neighbours)
+        batch, cells, channels = x.shape
+        listed, taps = jnp.shape(neighbours)
         x = x.astype(self.dtype)
         if taps == 1:
             patches = extend(x[:, :listed], listed)
@@ -47,13 +48,12 @@ class PHMIN(nn.Module):
     `Frame.visits` turns the change into a forecast. The published model has no spread of its own, and gives zeros.
 
     >>> import jax, numpy as np
-    >>> from urbanshift_jax.activity.frame import DRIVERS, make_frame
-    >>> from urbanshift_jax.activity.layout import lay_out
+    >>> from urbanshift_jax.activity import DRIVERS, lay_out, make_frame
     >>> config = ActivityConfig(width=8, layers=1, heads=2)
     >>> layout = lay_out(np.array([[0, 1], [2, 2]]), (3, 4), config)
-    >>> seen = make_frame(jnp.full((1, 28, 2), 50.0), jnp.zeros((1, 29, len(DRIVERS))), config)
-    >>> (change, _), _ = jax.jit(PHMIN(config).init_with_output)(jax.random.key(0), seen, layout, jnp.zeros((1, 16)))
-    >>> seen.visits(change).tolist()  # Untrained, it repeats the last map.
+    >>> frame = make_frame(jnp.full((1, 28, 2), 50.0), jnp.zeros((1, 29, len(DRIVERS))), config)
+    >>> (change, _), _ = jax.jit(PHMIN(config).init_with_output)(jax.random.key(0), frame, layout, np.zeros((1, 16)))
+    >>> frame.visits(change).tolist()  # Untrained, it repeats the last map.
     [[50.0, 50.0]]
     """
 
@@ -64,7 +64,9 @@ class PHMIN(nn.Module):
     def __call__(
         self, frame: Frame, layout: Layout, noise: Float[Array, "batch noise"]
     ) -> tuple[Float[Array, "batch outputs"], Float[Array, "batch outputs"]]:
-        width, dtype, tokens = self.config.width, self.dtype, jnp.shape(layout.position)[0]
+        width = self.config.width
+        dtype = self.dtype
+        tokens = jnp.shape(layout.position)[0]
 
         local = nn.relu(CellConv(width, dtype, name="stem")(frame.features, layout.stem))
         features = jnp.concatenate([_encode(local[:, :tokens], layout, self.config, dtype), local[:, tokens:]], axis=1)
@@ -83,7 +85,7 @@ class PHMIN(nn.Module):
         if self.config.inputs == "change":
             return change[..., 0], jnp.zeros_like(change[..., 0])
         spread = nn.Dense(1, kernel_init=nn.initializers.zeros, name="spread")(decoded)[..., 0]
-        return (change * terms).sum(axis=-1), spread + extend(frame.unrest, decoded.shape[1])
+        return (change * terms).sum(axis=-1), spread + extend(frame.log_scatter, decoded.shape[1])
 
 
 class Discriminator(nn.Module):
@@ -96,7 +98,8 @@ class Discriminator(nn.Module):
     def __call__(
         self, change: Float[Array, "batch cells"], conditions: Float[Array, "batch conditions"], layout: Layout
     ) -> Float[Array, " batch"]:
-        width, tokens = self.config.width, jnp.shape(layout.position)[0]
+        width = self.config.width
+        tokens = jnp.shape(layout.position)[0]
         local = nn.relu(CellConv(width, self.dtype, name="stem")(change[..., None], jnp.asarray(layout.stem)[:tokens]))
         local += nn.Dense(width, dtype=self.dtype, name="conditions")(conditions)[:, None]
         pooled = _encode(local, layout, self.config, self.dtype).mean(axis=1, dtype=jnp.float32)

@@ -1,88 +1,132 @@
-"""Many days and many samples in one compiled call."""
+"""Sampled paths: each day's forecast, with an error drawn, is fed back in."""
 
-from functools import partial
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree
 
-from urbanshift_jax.activity.layout import Layout
+from urbanshift_jax.activity.data.layout import Layout
 from urbanshift_jax.activity.model import PHMIN
 from urbanshift_jax.activity.step import forecast
+from urbanshift_jax.errors import require
+from urbanshift_jax.inference import all_batches
 from urbanshift_jax.training import example_keys
+lazy from urbanshift_jax.activity.data.city import City
 
+INTERVAL = (0.05, 0.95)
 SCORES = np.linspace(-3, 3, 61)
+MAX_SAMPLED = 250_000_000
+"""The most values that a roll-out returns: starts × samples × days × cells."""
 
 
 class Errors(NamedTuple):
     """How forecasts missed on validation days, in units of the network's spread.
 
     Attributes:
-        quantiles: At evenly spaced normal scores from −3 to 3, with the median at zero.
+        quantiles: At the normal `SCORES`, with the median at zero.
         shared: The share of the scores' variance that a day's cells have in common.
     """
 
     quantiles: Float[ArrayLike, " scores"] = np.zeros(len(SCORES), np.float32)
     shared: Float[ArrayLike, ""] = np.zeros((), np.float32)
 
+    @classmethod
+    def fit(cls, cities: list[np.ndarray]) -> Self:
+        """From each city's errors (days, cells), NaN where unobserved. Cities count equally, whatever their size."""
+        values = [errors[~np.isnan(errors)] for errors in cities]
+        weights = np.concatenate([np.full(len(part), 1 / len(part)) for part in values])
+        levels = np.vectorize(NormalDist().cdf)(SCORES)
+        quantiles = np.quantile(np.concatenate(values), levels, weights=weights, method="inverted_cdf")
+        shared = np.mean([_shared_variance(np.interp(errors, quantiles, SCORES)) for errors in cities])
+        centred = quantiles - quantiles[len(quantiles) // 2]
+        return cls(centred.astype(np.float32), np.asarray(shared, np.float32))
+
     def at(self, levels: npt.ArrayLike) -> np.ndarray:
         """The errors below which these shares of all errors lie."""
-        return np.interp(np.vectorize(NormalDist().inv_cdf)(levels), SCORES, np.asarray(self.quantiles)).astype(
-            np.float32
-        )
+        scores = np.vectorize(NormalDist().inv_cdf)(levels)
+        return np.interp(scores, SCORES, np.asarray(self.quantiles)).astype(np.float32)
 
     def draw(self, key: PRNGKeyArray, cells: int) -> Float[Array, " cells"]:
         """One day's errors, tied together by a Gaussian copula."""
-        normal, table = jax.random.normal(key, (cells + 1,)), jnp.asarray(self.quantiles)
+        normal = jax.random.normal(key, (cells + 1,))
         score = jnp.sqrt(self.shared) * normal[0] + jnp.sqrt(1 - self.shared) * normal[1:]
-        place = (score - SCORES[0]) / (SCORES[1] - SCORES[0])
-        return jax.scipy.ndimage.map_coordinates(table, [place], order=1, mode="nearest")
+        index = (score - SCORES[0]) / (SCORES[1] - SCORES[0])
+        return jax.scipy.ndimage.map_coordinates(jnp.asarray(self.quantiles), [index], order=1, mode="nearest")
 
 
-def maps_at_once(layout: Layout) -> int:
-    """Maps in one pass: enough to fill an accelerator, or few enough for the CPU's cache."""
-    return max(1, (2**12 if jax.default_backend() == "cpu" else 2**18) // np.shape(layout.stem)[0])
+def _shared_variance(scores: np.ndarray) -> float:
+    """The mean product of two different cells' scores on one day, over the mean square."""
+    count = (~np.isnan(scores)).sum(axis=1)
+    squares = np.nansum(scores**2)
+    products = ((np.nansum(scores, axis=1) ** 2).sum() - squares) / max((count * (count - 1)).sum(), 1)
+    return float(np.clip(products * count.sum() / max(squares, 1e-9), 0, 1))
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+class Starts(NamedTuple):
+    """Where roll-outs begin. The drivers cover the history and the days ahead. Equal origins get equal noise."""
+
+    history: Float[ArrayLike, "starts history cells"]
+    drivers: Float[ArrayLike, "starts span drivers"]
+    origins: Int[ArrayLike, " starts"]
+
+
+def map_cost(layout: Layout) -> int:
+    """About how many activations the forecast of one map holds."""
+    return 1024 * np.shape(layout.stem)[0]
+
+
+def check_size(city: City, starts: int, samples: int, days: int) -> None:
+    """Refuse a roll-out of more than `MAX_SAMPLED` values."""
+    size = starts * samples * days * len(city.cells)
+    require(
+        size <= MAX_SAMPLED,
+        f"{city.name} would have {size:,} sampled values; the limit is {MAX_SAMPLED:,}. Use fewer samples or days.",
+    )
+
+
 def roll_out(
-    model: PHMIN,
-    samples: int,
-    params: PyTree,
-    errors: Errors,
-    layout: Layout,
-    history: Float[ArrayLike, "starts history cells"],
-    drivers: Float[ArrayLike, "starts span drivers"],
-    origins: ArrayLike,
-    seed: int,
-) -> Float[Array, "starts paths days cells"]:
-    """The central path and then `samples` noisy ones, from each start. Noise is keyed by seed, origin, path and day."""
-    config, (_, length, cells) = model.config, jnp.shape(history)
-    days = jnp.shape(drivers)[1] - length
-    passes = -(-(samples + 1) // maps_at_once(layout))
-    size = -(-(samples + 1) // passes)
+    model: PHMIN, params: PyTree, errors: Errors, layout: Layout, starts: Starts, samples: int, seed: int
+) -> Float[np.ndarray, "paths starts days cells"]:
+    """The path with no noise, and then `samples` noisy ones. A cell with no observation in the history is NaN."""
+    shared = (params, errors, layout, starts, seed)
+    paths = all_batches(some_paths, model, shared, np.arange(samples + 1), cost=map_cost(layout))
+    np.copyto(paths, np.nan, where=np.isnan(np.asarray(starts.history)).all(axis=1, keepdims=True))
+    return paths
 
-    def from_start(history: Array, drivers: Array, origin: Array) -> Array:
-        dormant = jnp.isnan(history).all(axis=0, keepdims=True)
 
-        def some_paths(paths: Array) -> Array:
-            def advance(past: Array, day: Array) -> tuple[Array, Array]:
-                key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), origin), day)
-                keys, noisy = jax.vmap(jax.random.split)(example_keys(key, paths)), paths[:, None] > 0
-                noise = noisy * jax.vmap(lambda key: jax.random.normal(key, (config.noise,)))(keys[:, 0])
-                miss = noisy * jax.vmap(lambda key: errors.draw(key, cells))(keys[:, 1])
-                known = jnp.tile(jax.lax.dynamic_slice_in_dim(drivers, day, length + 1)[None], (size, 1, 1))
-                seen, change, spread = forecast(model, params, layout, past, known, noise)
-                visits = jnp.where(dormant, jnp.nan, seen.visits(change + spread * miss))
-                return jnp.concatenate([past[:, 1:], visits[:, None]], axis=1), visits
+def some_paths(model: PHMIN, shared: PyTree, paths: Int[Array, " paths"]) -> Float[Array, "paths starts days cells"]:
+    """The paths of these numbers from every start. Noise is keyed by seed, origin, day and path."""
+    params, errors, layout, starts, seed = shared
+    _, length, cells = starts.history.shape
+    days = jnp.arange(starts.drivers.shape[1] - length)
+    noisy = paths[:, None] > 0
 
-            return jax.lax.scan(advance, jnp.tile(history[None], (size, 1, 1)), jnp.arange(days))[1].swapaxes(0, 1)
+    def for_each_path(array: Array) -> Array:
+        return jnp.broadcast_to(array, (len(paths), *array.shape))
 
-        numbers = jnp.arange(passes * size).reshape(passes, size)
-        return jax.lax.map(some_paths, numbers).reshape(-1, days, cells)[: samples + 1]
+    def from_start(start: Starts) -> Array:
+        dormant = jnp.isnan(start.history).all(axis=0, keepdims=True)
+        key = jax.random.fold_in(jax.random.key(seed), start.origins)
 
-    return jax.lax.map(lambda start: from_start(*start), (history, drivers, origins))
+        def advance(history: Array, day: Array) -> tuple[Array, Array]:
+            keys = jax.vmap(jax.random.split)(example_keys(jax.random.fold_in(key, day), paths))
+            noise = noisy * jax.vmap(lambda key: jax.random.normal(key, (model.config.noise,)))(keys[:, 0])
+            error = noisy * jax.vmap(lambda key: errors.draw(key, cells))(keys[:, 1])
+            drivers = jax.lax.dynamic_slice_in_dim(jnp.asarray(start.drivers), day, length + 1)
+            frame, change, spread = forecast(model, params, layout, history, for_each_path(drivers), noise)
+            visits = frame.visits(change + spread * error)
+            fed_back = jnp.where(dormant, jnp.nan, visits)
+            return jnp.concatenate([history[:, 1:], fed_back[:, None]], axis=1), visits
+
+        return jax.lax.scan(advance, for_each_path(jnp.asarray(start.history)), days)[1]
+
+    return jnp.moveaxis(jax.lax.map(from_start, starts), 2, 0)
+
+
+def interval(samples: np.ndarray) -> np.ndarray:
+    """The low and high ends of the 90% interval. Weibull's positions keep its coverage right with few samples."""
+    return np.quantile(samples, INTERVAL, axis=0, method="weibull").astype(np.float32)

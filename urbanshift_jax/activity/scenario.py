@@ -1,97 +1,106 @@
 """Schedules of policies and cases, rolled out beside the base case on the same noise."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
 import pandas as pd
 
-from urbanshift_jax.activity import figures
-from urbanshift_jax.activity.data import City
-from urbanshift_jax.activity.forecast import Forecaster
-from urbanshift_jax.activity.frame import DRIVERS
-from urbanshift_jax.activity.metrics import by_cell, interval
-from urbanshift_jax.activity.predict import Outlook
-from urbanshift_jax.activity.study import ActivityScenario, Change
+from urbanshift_jax.activity.config import VARIANTS
+from urbanshift_jax.activity.data.city import City
+from urbanshift_jax.activity.data.features import CASES, DRIVERS
+from urbanshift_jax.activity.forecast import CityForecast, Curve, Horizon, total
+from urbanshift_jax.activity.predictor import ActivityPredictor
+from urbanshift_jax.activity.rollout import interval
+from urbanshift_jax.activity.study import ActivityScenario, ActivityStudy, Change
 from urbanshift_jax.errors import require
-from urbanshift_jax.report.content import Section
-from urbanshift_jax.task import Outcome
-
-_CAVEAT = "These figures are the model's response to the schedules. They are not estimates of causal effects."
-_IGNORED = {"rp": "policies", "rcp": "policies and cases"}
+from urbanshift_jax.evaluation.cases import side_by_side
+from urbanshift_jax.task import Results
 
 
-def apply(changes: Sequence[Change], outlook: Outlook, name: str) -> np.ndarray:
-    """The outlook's drivers, with each change laid over those before it."""
-    drivers, dates = outlook.drivers.copy(), outlook.dates
+@dataclass(frozen=True, kw_only=True)
+class Response(Results):
+    """What a scenario finds. `unseen` names the drivers that the model's variant does not see."""
+
+    cities: Sequence[CityForecast]
+    unseen: Sequence[str]
+
+
+def apply(changes: Sequence[Change], horizon: Horizon, name: str) -> np.ndarray:
+    """The horizon's drivers, with each change laid over those before it."""
+    drivers = horizon.drivers.copy()
+    dates = horizon.dates
 
     def number(day: int | date) -> int:
         return day if isinstance(day, int) else (day - dates[0].date()).days + 1
 
     for change in changes:
-        first, last = number(change.start), number(change.end or len(dates))
+        first = number(change.start)
+        last = number(change.end or len(dates))
         require(
             1 <= first <= min(last, len(dates)),
             f"A change in `schedules.{name}` starts on {change.start}. It must start by its end, and within the "
-            f"{len(dates)} days from {dates[0]:%Y-%m-%d} that are rolled out for {outlook.city.name}.",
+            f"{len(dates)} days from {dates[0]:%Y-%m-%d} that are rolled out for {horizon.city.name}.",
         )
         days = drivers[-len(dates) :][first - 1 : last]
         given = change.policies | ({} if change.new_cases is None else {"new_cases": change.new_cases})
         for driver, value in given.items():
             days[:, DRIVERS.index(driver)] = value
-        days[:, DRIVERS.index("new_cases")] *= change.case_factor
+        days[:, CASES] *= change.case_factor
     return drivers
 
 
-def run(forecaster: Forecaster, cities: Sequence[City], scenario: ActivityScenario) -> Outcome:
+def run(
+    predictor: ActivityPredictor, study: ActivityStudy, data: Sequence[City], scenario: ActivityScenario
+) -> Response:
     """The base case, each schedule and their difference, in the scenario's city or else in every city."""
-    known = ", ".join(city.name for city in cities)
-    cities = [city for city in cities if scenario.city in (None, city.name)]
-    require(cities, f"The scenario's `city` is {scenario.city!r}, but the study has {known}.")
+    predictor.check(study)
+    cities = [city for city in data if scenario.city in (None, city.name)]
+    require(cities, f"The scenario's `city` is {scenario.city!r}, but the study has {', '.join(study.cities)}.")
     schedules = scenario.schedules or {"unchanged": ()}
-    tables, maps, summaries, sections, notes = [], [], [], [], [_CAVEAT]
-    if ignored := _IGNORED.get(forecaster.model.config.variant):
-        notes.append(f"This variant of the model does not see {ignored}.")
+    tables = []
+    maps = []
+    summaries = []
+    shown = []
     for city in cities:
-        outlook = Outlook(forecaster, city, scenario.days, scenario.start)
-        drivers = np.stack([outlook.drivers, *(apply(changes, outlook, name) for name, changes in schedules.items())])
-        central, paths = outlook.roll_out(drivers, scenario.samples, scenario.seed)
+        horizon = Horizon.of(city, predictor.metadata.model.history, scenario.days, scenario.start)
+        drivers = np.stack([horizon.drivers, *(apply(changes, horizon, name) for name, changes in schedules.items())])
+        origins = np.full(len(drivers), horizon.origin)
+        central, paths = predictor.roll_out(horizon.city, origins, drivers, scenario.samples, scenario.seed)
         # The base case is `predict`'s. Paths with no noise respond unlike real ones, so effects come from the samples.
         means = paths.mean(axis=0)
         central = np.maximum(central[0] + (central[0] + 1) / (means[0] + 1) * (means - means[0]), 0)
-        totals, sampled = outlook.total(central), outlook.total(paths)
+        totals = total(central)
+        sampled = total(paths)
         for index, name in enumerate(schedules, start=1):
             low, high = interval(paths[:, index] - paths[:, 0])
-            difference = central[index] - central[0]
-            table = outlook.table(base=central[0], scenario=central[index], difference=difference, low=low, high=high)
-            cells = by_cell(outlook.city, table, ("base", "scenario", "difference"))
+            table = horizon.table(base=central[0], scenario=central[index], low=low, high=high)
+            cases = side_by_side(table["base"], table["scenario"])
+            table = pd.concat([table[["city", "date", "cell"]], cases, table[["low", "high"]]], axis=1)
+            cells = horizon.city.map(table, list(cases))
             for part in (table, cells):
                 part.insert(1, "schedule", name)
             tables.append(table)
             maps.append(cells)
-            summaries.append(
-                {"city": city.name, "schedule": name} | _summary(totals[[0, index]], sampled[:, [0, index]])
+            summary = _summary(totals[[0, index]], sampled[:, [0, index]])
+            summaries.append({"city": city.name, "schedule": name} | summary)
+        shown.append(
+            CityForecast(
+                horizon=horizon,
+                curves={
+                    name: Curve(totals[i], *interval(sampled[:, i])) for i, name in enumerate(["base", *schedules])
+                },
+                maps=dict(zip(schedules, (central[1:] - central[0]).mean(axis=1), strict=True)),
+                departures=predictor.departures(drivers[:, -scenario.days :]),
             )
-        curves = {name: (totals[i], *interval(sampled[:, i])) for i, name in enumerate(["base", *schedules])}
-        differences = dict(zip(schedules, (central[1:] - central[0]).mean(axis=1), strict=True))
-        over_time = figures.paths(outlook.past, outlook.dates, curves)
-        by_place = figures.maps(outlook.city, differences, "Change in visits a day", diverging=True)
-        sections.append(Section(f"{city.name}: visits", "All cells, with 90% intervals.", figure=over_time))
-        sections.append(Section(f"{city.name}: the difference by cell", figure=by_place))
-        notes += outlook.notes
-
-    summary = pd.DataFrame(summaries)
-    effects = "; ".join(f"{row['percent']:+.1f}% under {row['schedule']} in {row['city']}" for row in summaries)
-    text = (
-        "Visits a day. Low and high bound 90% of the sampled percentages, and leave out doubt about the model itself."
-    )
-    return Outcome(
-        finding=f"Over {scenario.days} days, the model's forecast of visits changes by {effects}.",
+        )
+    return Response(
         protocol={"days": scenario.days, "samples": scenario.samples, "seed": scenario.seed},
-        tables={"scenario": pd.concat(tables, ignore_index=True), "summary": summary},
+        tables={"scenario": pd.concat(tables, ignore_index=True), "summary": pd.DataFrame(summaries)},
         maps={"scenario": pd.concat(maps, ignore_index=True)},
-        sections=[Section("Schedules", text, table=summary), *sections],
-        notes=notes,
+        cities=shown,
+        unseen=VARIANTS[predictor.metadata.model.variant],
     )
 
 

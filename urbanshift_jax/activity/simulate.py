@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from urbanshift_jax.activity.drivers import Drivers
-from urbanshift_jax.activity.frame import HOLIDAY, POLICIES
+from urbanshift_jax.activity.data.drivers import Drivers
+from urbanshift_jax.activity.data.features import HOLIDAY, POLICIES
 
 POLICY_EFFECT = -0.8
 """The change in log visits from no measure to every policy at its highest level. Cases have no effect."""
@@ -49,7 +49,8 @@ def simulate(places: int = 40, days: int = 480, rhythm: float = 1.0, seed: int =
     Log visits are a place's size, plus a weekly `rhythm` in which holidays count as Sundays, plus `POLICY_EFFECT`
     times the mean policy level, plus a slow city-wide drift. Counts are Poisson, and one row in 200 is missing.
     """
-    random, dates = np.random.default_rng(seed), pd.date_range("2020-01-01", periods=days)
+    random = np.random.default_rng(seed)
+    dates = pd.date_range("2020-01-01", periods=days)
     tops = np.array(list(POLICIES.values()))
     spell = np.cumsum(random.random(days) < 1 / 9)
     strictness = np.where(np.arange(spell[-1] + 1) == spell[-1], 0.5, random.random(spell[-1] + 1))

@@ -1,24 +1,22 @@
-"""One update of PHMIN (eq. 1–3), and the `Job` that repeats it."""
+"""One update of PHMIN (eq. 1–3)."""
 
-from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 import flax.struct
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from urbanshift_jax.activity.config import ActivityConfig
-from urbanshift_jax.activity.frame import DRIVERS, Frame, make_frame
-from urbanshift_jax.activity.layout import Layout, lay_out
+from urbanshift_jax.activity.data.features import DRIVERS, Frame, make_frame
+from urbanshift_jax.activity.data.layout import Layout, lay_out
 from urbanshift_jax.activity.model import PHMIN, Discriminator, extend
 from urbanshift_jax.nn.reduce import masked_mean
-from urbanshift_jax.training import Job, Learner, Source, Training, example_keys
+from urbanshift_jax.training import Learner, Training, example_keys
 
-_SPREAD_QUANTILE, _SPREAD_WEIGHT = 0.9, 0.02
+_SPREAD_QUANTILE = 0.9
+_SPREAD_WEIGHT = 0.02
 
 
 class Series(NamedTuple):
@@ -46,7 +44,7 @@ class Batch(NamedTuple):
 
 
 class State(flax.struct.PyTreeNode):
-    """Both networks in training. The generator's `stats` are the moving average of its weights."""
+    """Both networks in training."""
 
     generator: Learner
     discriminator: Learner | None
@@ -56,20 +54,22 @@ class State(flax.struct.PyTreeNode):
 def gather(series: Series, ids: Array, valid: Array, member: None = None, *, history: int) -> Batch:
     """The examples that forecast days `ids`, each of which has at least `history` days before it."""
     days = ids[:, None] + jnp.arange(-history, 1)[None]
-    visits, drivers = jnp.asarray(series.visits), jnp.asarray(series.drivers)
-    return Batch(visits[days[:, :-1]], drivers[days], visits[ids], ids, valid, series.layout)
+    visits = jnp.asarray(series.visits)
+    drivers = jnp.asarray(series.drivers)[days]
+    return Batch(visits[days[:, :-1]], drivers, target=visits[ids], ids=ids, valid=valid, layout=series.layout)
 
 
 def init_state(key: PRNGKeyArray, config: ActivityConfig, training: Training) -> State:
     """Untrained networks, for a city of any shape."""
-    model, (first, second) = PHMIN(config, training.dtype), jax.random.split(key)
+    model = PHMIN(config, training.dtype)
+    first, second = jax.random.split(key)
     layout = lay_out(np.zeros((1, 2), int), (1, 1), config)
-    seen = make_frame(jnp.ones((1, config.history, 1)), jnp.ones((1, config.history + 1, len(DRIVERS))), config)
-    params = model.init(first, seen, layout, jnp.zeros((1, config.noise)))["params"]
-    generator = Learner.create(params, training.optimiser, jax.tree.map(jnp.copy, params))
+    frame = make_frame(jnp.ones((1, config.history, 1)), jnp.ones((1, config.history + 1, len(DRIVERS))), config)
+    params = model.init(first, frame, layout, jnp.zeros((1, config.noise)))["params"]
+    generator = Learner.create(params, training.optimiser, averaging=config.averaging)
     if not config.adversarial_weight:
         return State(generator, None, model)
-    params = Discriminator(config, training.dtype).init(second, seen.base, seen.conditions, layout)["params"]
+    params = Discriminator(config, training.dtype).init(second, frame.base, frame.conditions, layout)["params"]
     return State(generator, Learner.create(params, training.optimiser), model)
 
 
@@ -83,20 +83,17 @@ def train_step(
     >>> series = Series(np.arange(30.0)[:, None], np.zeros((30, len(DRIVERS))), layout)
     >>> batch = gather(series, jnp.array([28, 29]), jnp.array([True, True]), history=28)
     >>> state = jax.jit(init_state, static_argnums=(1, 2))(jax.random.key(0), config, Training())
-    >>> state, measures = jax.jit(train_step)(state, batch, jax.random.key(1))
-    >>> sorted(measures)
+    >>> state, metrics = jax.jit(train_step)(state, batch, jax.random.key(1))
+    >>> sorted(metrics)
     ['adversarial', 'discriminator', 'error', 'loss']
     """
-    config, generator = state.model.config, state.generator
-    keys = example_keys(jax.random.fold_in(key, generator.count), batch.ids)
-    noise = jax.vmap(lambda key: jax.random.normal(key, (config.noise,)))(keys)
-    for_generator, for_discriminator, measures = gradients(state, batch, noise, axis_name)
+    keys = example_keys(jax.random.fold_in(key, state.generator.count), batch.ids)
+    noise = jax.vmap(lambda key: jax.random.normal(key, (state.model.config.noise,)))(keys)
+    for_generator, for_discriminator, metrics = gradients(state, batch, noise, axis_name)
 
-    generator = generator.apply(for_generator, axis_name)
-    pace = jnp.maximum(1 / config.averaging, 4 / (generator.count + 3))
-    generator = generator.replace(stats=optax.incremental_update(generator.params, generator.stats, pace))
+    generator = state.generator.apply(for_generator, axis_name)
     discriminator = state.discriminator and state.discriminator.apply(for_discriminator, axis_name)
-    return state.replace(generator=generator, discriminator=discriminator), measures
+    return state.replace(generator=generator, discriminator=discriminator), metrics
 
 
 def gradients(
@@ -108,47 +105,48 @@ def gradients(
     example, −exp(−logit). One pass back through the discriminator therefore serves both networks.
     """
     config = state.model.config
-    seen = make_frame(batch.history, batch.drivers, config)
-    real, counted = _real_change(seen, batch, config)
+    frame = make_frame(batch.history, batch.drivers, config)
+    real, counted = _real_change(frame, batch, config)
 
     def generate(params: PyTree) -> tuple[Array, Array]:
-        change, spread = state.model.apply({"params": params}, seen, batch.layout, noise)
-        error = masked_mean(_errors(real - change, spread, seen, batch), counted, axis_name)
+        change, spread = state.model.apply({"params": params}, frame, batch.layout, noise)
+        error = masked_mean(_errors(real - change, spread, frame, batch), counted, axis_name)
         return error, jnp.where(counted, change, 0)
 
     (error, fake), pull_back = jax.vjp(generate, state.generator.params)
     if state.discriminator is None:
         return pull_back((jnp.ones_like(error), jnp.zeros_like(fake)))[0], None, {"loss": error}
 
-    def judge(params: PyTree, fake: Array) -> tuple[Array, Array]:
-        changes, conditions = jnp.concatenate([real, fake]), jnp.tile(seen.conditions, (2, 1))
+    def discriminate(params: PyTree, fake: Array) -> tuple[Array, Array]:
+        changes = jnp.concatenate([real, fake])
+        conditions = jnp.tile(frame.conditions, (2, 1))
         logits = Discriminator(config, state.model.dtype).apply({"params": params}, changes, conditions, batch.layout)
         of_real, of_fake = jnp.split(logits, 2)
         return masked_mean(jax.nn.softplus(-of_real) + jax.nn.softplus(of_fake), batch.valid, axis_name), of_fake
 
-    judged = jax.value_and_grad(judge, argnums=(0, 1), has_aux=True)
-    (discriminator, logits), (for_discriminator, slope) = judged(state.discriminator.params, fake)
+    with_slopes = jax.value_and_grad(discriminate, argnums=(0, 1), has_aux=True)
+    (discriminator, logits), (for_discriminator, slope) = with_slopes(state.discriminator.params, fake)
     slope *= -config.adversarial_weight * jnp.exp(jnp.minimum(-logits, 60))[:, None]
     adversarial = masked_mean(jax.nn.softplus(-logits), batch.valid, axis_name)
     loss = error + config.adversarial_weight * adversarial
-    measures = {"loss": loss, "error": error, "adversarial": adversarial, "discriminator": discriminator}
-    return pull_back((jnp.ones_like(error), slope))[0], for_discriminator, measures
+    metrics = {"loss": loss, "error": error, "adversarial": adversarial, "discriminator": discriminator}
+    return pull_back((jnp.ones_like(error), slope))[0], for_discriminator, metrics
 
 
-def _real_change(seen: Frame, batch: Batch, config: ActivityConfig) -> tuple[Array, Array]:
+def _real_change(frame: Frame, batch: Batch, config: ActivityConfig) -> tuple[Array, Array]:
     """The change that happened, zero where it does not count, and where it counts."""
-    change = seen.change(jnp.nan_to_num(batch.target))
+    change = frame.change(jnp.nan_to_num(batch.target))
     if config.variant != "rm":
         return jnp.where(batch.observed, change, 0), batch.observed
     change = extend(change, jnp.shape(batch.layout.head)[0])
     return change, jnp.broadcast_to(batch.valid[:, None], change.shape)
 
 
-def _errors(miss: Array, spread: Array, seen: Frame, batch: Batch) -> Array:
-    if not seen.logarithmic:
+def _errors(miss: Array, spread: Array, frame: Frame, batch: Batch) -> Array:
+    if not frame.logarithmic:
         return miss**2
     # Weighted by size, an absolute error of logarithms is close to one of visits.
-    size = extend((seen.base + seen.scale) / _city_level(batch), miss.shape[1], fill=1)
+    size = extend((frame.base + frame.scale) / _city_level(batch), miss.shape[1], fill=1)
     excess = jnp.log(abs(jax.lax.stop_gradient(miss)) + 1e-4) - spread
     return size * abs(miss) + _SPREAD_WEIGHT * jnp.maximum(_SPREAD_QUANTILE * excess, (_SPREAD_QUANTILE - 1) * excess)
 
@@ -167,25 +165,14 @@ def forecast(
     model: PHMIN, params: PyTree, layout: Layout, history: Array, drivers: Array, noise: Array | None = None
 ) -> tuple[Frame, Float[Array, "batch cells"], Float[Array, "batch cells"]]:
     """The next day's frame, change and spread at the inhabited cells. With no `noise`, it is the central forecast."""
-    seen, (batch, _, cells) = make_frame(history, drivers, model.config), history.shape
+    batch, _, cells = history.shape
+    frame = make_frame(history, drivers, model.config)
     noise = jnp.zeros((batch, model.config.noise)) if noise is None else noise
-    change, spread = model.apply({"params": params}, seen, layout, noise)
-    return seen, change[:, :cells], jnp.exp(spread[:, :cells])
+    change, spread = model.apply({"params": params}, frame, layout, noise)
+    return frame, change[:, :cells], jnp.exp(spread[:, :cells])
 
 
-def _validate(state: State, batch: Batch) -> tuple[Array, Array]:
-    seen, change, _ = forecast(state.model, state.generator.stats, batch.layout, batch.history, batch.drivers)
-    return relative_error(seen.visits(change), batch)
-
-
-def make_job(config: ActivityConfig, training: Training, sources: Sequence[Source]) -> Job:
-    """The job of fitting one generator to several cities. Each source's data is a `Series`."""
-    return Job(
-        init=partial(init_state, config=config, training=training),
-        gather=partial(gather, history=config.history),
-        step=train_step,
-        validate=_validate,
-        weights=lambda state: state.generator.stats,
-        sources=sources,
-        cpu_steps=16 if config.tokens == "inhabited" else 4,
-    )
+def validate(state: State, batch: Batch) -> tuple[Array, Array]:
+    """The `relative_error` of the averaged generator."""
+    frame, change, _ = forecast(state.model, state.generator.averaged, batch.layout, batch.history, batch.drivers)
+    return relative_error(frame.visits(change), batch)

@@ -7,7 +7,7 @@ import pydantic
 from pydantic import Field
 
 from urbanshift_jax.activity.config import PRESETS, ActivityConfig
-from urbanshift_jax.activity.frame import POLICIES
+from urbanshift_jax.activity.data.features import POLICIES
 from urbanshift_jax.errors import require
 from urbanshift_jax.study import Settings, Study
 from urbanshift_jax.tables import Table

@@ -6,8 +6,9 @@ from datetime import date
 
 import numpy as np
 import pandas as pd
+lazy import holidays
 
-from urbanshift_jax.activity.frame import POLICIES
+from urbanshift_jax.activity.data.features import POLICIES
 from urbanshift_jax.activity.study import CityTables
 from urbanshift_jax.errors import InputError, require
 from urbanshift_jax.tables import Audit, Column, OneOf, Table, read
@@ -28,13 +29,18 @@ class Drivers:
     policies: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(0.0, pd.DatetimeIndex([]), list(POLICIES)))
     country: str | None = None
     subdivision: str | None = None
-    holidays: Sequence[date] = ()
+    extra_holidays: Sequence[date] = ()
+
+    @property
+    def final_cases(self) -> float:
+        """The mean of the last week of cases."""
+        return self.cases.iloc[-7:].mean()
 
     def on(self, dates: pd.DatetimeIndex) -> np.ndarray:
-        """`DRIVERS` for each date. Before the tables they are zero; after, see `assumptions`."""
+        """`DRIVERS` for each date. Before the tables they are zero. After them, policies stay, as do `final_cases`."""
         cases = self.cases.reindex(dates, fill_value=0.0).to_numpy(copy=True)
         if len(self.cases):
-            cases[dates > self.cases.index[-1]] = self.cases.iloc[-7:].mean()
+            cases[dates > self.cases.index[-1]] = self.final_cases
         policies = self.policies.reindex(dates, method="ffill").fillna(0)
         public, weekend = self.calendar(range(dates[0].year - 1, dates[-1].year + 2))
         around = [dates.shift(days, "D") for days in (-1, 0, 1)]
@@ -43,33 +49,15 @@ class Drivers:
         calendar = (dates.day_of_week - max(weekend) - 1) % 7, holiday, around[2].isin(public)
         return np.column_stack([cases, policies, *calendar]).astype(np.float32)
 
-    def assumptions(self, last: pd.Timestamp) -> str:
-        """Where the cases and policies up to the `last` day come from, in a sentence."""
-        cases, policies = "there is no table of cases", "there is no table of policies"
-        if len(self.cases):
-            cases = "cases are as in their table"
-            if last > (end := self.cases.index[-1]):
-                cases += (
-                    f" to {end:%Y-%m-%d}, then stay at its last week's mean, {self.cases.iloc[-7:].mean():,.0f} a day"
-                )
-        if len(self.policies):
-            policies = "policies are as in their table"
-            if last > (end := self.policies.index[-1]):
-                levels = ", ".join(f"{name} {level:g}" for name, level in self.policies.iloc[-1].items())
-                policies += f" to {end:%Y-%m-%d}, then stay at {levels}"
-        return f"{cases}; {policies}."
-
     def calendar(self, years: range) -> tuple[pd.DatetimeIndex, set[int]]:
         """The holidays of these years, and the days of the weekend, with Monday as 0."""
         if not self.country:
-            return pd.DatetimeIndex(self.holidays), {5, 6}
-        import holidays
-
+            return pd.DatetimeIndex(self.extra_holidays), {5, 6}
         try:
             public = holidays.country_holidays(self.country.upper(), subdiv=self.subdivision, years=years)
         except NotImplementedError as error:
             raise InputError(f"No public holidays are known: {error}. Set `country` to an ISO code, as 'KR'.") from None
-        return pd.DatetimeIndex([*public, *self.holidays]), public.weekend
+        return pd.DatetimeIndex([*public, *self.extra_holidays]), public.weekend
 
 
 def read_drivers(city: str, tables: CityTables, audit: Audit) -> Drivers:

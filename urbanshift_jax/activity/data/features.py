@@ -7,16 +7,27 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from urbanshift_jax.activity.config import ActivityConfig
+from urbanshift_jax.activity.config import VARIANTS, ActivityConfig
 
-POLICIES = {"C1": 3, "C2": 3, "C3": 2, "C4": 4, "C5": 2, "C6": 3, "C7": 2, "C8": 4}
+POLICIES = frozendict(C1=3, C2=3, C3=2, C4=4, C5=2, C6=3, C7=2, C8=4)
 """OxCGRT's containment indicators, and the highest level of each."""
 
 DRIVERS = ("new_cases", *POLICIES, "weekday", "holiday", "holiday_eve")
 """What is known of a day in advance. `weekday` counts from 0 to 6, which is the last day of the local weekend.
 `holiday` is 1 on a public holiday, and ½ on a lone working day between one and another day off."""
 
-WEEKDAY, HOLIDAY, EVE = (DRIVERS.index(name) for name in ("weekday", "holiday", "holiday_eve"))
+CASES = DRIVERS.index("new_cases")
+WEEKDAY = DRIVERS.index("weekday")
+HOLIDAY = DRIVERS.index("holiday")
+EVE = DRIVERS.index("holiday_eve")
+LEVELS = slice(CASES + 1, WEEKDAY)
+
+_WEEKEND = (5, 6)
+_POLICY_LAGS = (1, 2, 4, 7, 14)
+_LEAST_SCATTER = 0.005
+_USUAL_LOG_SCATTER = -3.5
+_SMALL_TERM = 0.05
+"""The size of the constant term, and the most that the growth of cases can be as a term."""
 
 
 class Frame(flax.struct.PyTreeNode):
@@ -26,7 +37,7 @@ class Frame(flax.struct.PyTreeNode):
         features: What the encoder sees of each cell.
         conditions: What the gate sees.
         terms: The change is a mix of these, in proportions that the network chooses for each cell and day.
-        unrest: The log of each cell's recent scatter, from which the network's spread starts.
+        log_scatter: The log of each cell's recent scatter, from which the network's spread starts.
         base: The forecast, in visits, when the change is zero.
         scale: The visits in a unit of change or, if `logarithmic`, what is added to visits before their logarithm.
     """
@@ -34,7 +45,7 @@ class Frame(flax.struct.PyTreeNode):
     features: Float[Array, "batch cells features"]
     conditions: Float[Array, "batch conditions"]
     terms: Float[Array, "batch cells terms"]
-    unrest: Float[Array, "batch cells"]
+    log_scatter: Float[Array, "batch cells"]
     base: Float[Array, "batch cells"]
     scale: Float[Array, "batch cells"]
     logarithmic: bool = flax.struct.field(pytree_node=False)
@@ -55,23 +66,29 @@ def make_frame(
     visits: Float[Array, "batch history cells"], drivers: Float[Array, "batch days drivers"], config: ActivityConfig
 ) -> Frame:
     """The frame for the day after `visits` (NaN where unobserved). `DRIVERS` cover those days and the forecast day."""
-    seen = ~jnp.isnan(visits)
-    visits = jnp.where(seen, visits, 0)
-    mean = visits.sum(axis=1) / jnp.maximum(seen.sum(axis=1), 1)
-    cases = jnp.log1p(drivers[..., :1]) * (config.variant != "rcp")
-    policies = drivers[..., 1:WEEKDAY] * (config.variant not in ("rp", "rcp"))
+    observed = ~jnp.isnan(visits)
+    visits = jnp.where(observed, visits, 0)
+    mean = visits.sum(axis=1) / jnp.maximum(observed.sum(axis=1), 1)
+    cases = jnp.log1p(drivers[..., CASES]) * ("cases" not in VARIANTS[config.variant])
+    policies = drivers[..., LEVELS] * ("policies" not in VARIANTS[config.variant])
     if config.inputs == "change":
-        return _last_change(visits, seen, mean, jnp.concatenate([cases, policies], axis=-1))
-    return _weeks(visits, seen, mean, drivers, *_outside(cases[..., 0], policies, drivers))
+        return _last_change(visits, observed, mean, jnp.concatenate([cases[..., None], policies], axis=-1))
+    return _weeks(visits, observed, mean, drivers, _driver_terms(cases, policies))
 
 
-def _last_change(visits: Array, seen: Array, mean: Array, conditions: Array) -> Frame:
+def _last_change(visits: Array, observed: Array, mean: Array, drivers: Array) -> Frame:
     # A share of the city's mean keeps a nearly empty cell from ruling the squared error.
     scale = mean + 0.1 * mean.mean(axis=1, keepdims=True) + 1
-    change = jnp.where(seen[:, -1] & seen[:, -2], visits[:, -1] - visits[:, -2], 0) / scale
-    last = jnp.where(seen[:, -1], visits[:, -1], mean)
-    differences = jax.lax.collapse(jnp.diff(conditions[:, -3:], axis=1), 1)
-    return Frame(change[..., None], differences, jnp.ones_like(last)[..., None], 0 * last, last, scale, False)
+    change = jnp.where(observed[:, -1] & observed[:, -2], visits[:, -1] - visits[:, -2], 0) / scale
+    return Frame(
+        features=change[..., None],
+        conditions=jax.lax.collapse(jnp.diff(drivers[:, -3:], axis=1), 1),
+        terms=jnp.ones_like(mean)[..., None],
+        log_scatter=jnp.zeros_like(mean),
+        base=jnp.where(observed[:, -1], visits[:, -1], mean),
+        scale=scale,
+        logarithmic=False,
+    )
 
 
 def median(values: Array, valid: Bool[Array, "..."], axis: int) -> Array:
@@ -79,7 +96,8 @@ def median(values: Array, valid: Bool[Array, "..."], axis: int) -> Array:
 
     It counts ranks, which vectorises over the other axes as XLA's sort does not.
     """
-    rows, count = jnp.moveaxis(jnp.where(valid, values, jnp.inf), axis, 0), valid.sum(axis=axis)[None]
+    rows = jnp.moveaxis(jnp.where(valid, values, jnp.inf), axis, 0)
+    count = valid.sum(axis=axis)[None]
     rank = sum((rows >= row[None]).astype(jnp.int32) for row in rows)
     low, high = (jnp.where(rank > place, rows, jnp.inf).min(axis=0) for place in ((count - 1) // 2, count // 2))
     return jnp.expand_dims(jnp.where(count[0] > 0, (low + high) / 2, 0), axis)
@@ -111,53 +129,83 @@ def _carry_forward(values: Array, known: Array, start: Array) -> Array:
     return jnp.concatenate(filled[1:], axis=1)
 
 
-def _outside(cases: Array, policies: Array, drivers: Array) -> tuple[Array, Array]:
-    """The calendar for the gate, and the terms that all cells share: shifts of policy and cases, and a constant."""
+def _driver_terms(cases: Array, policies: Array) -> Float[Array, "batch terms"]:
+    """The terms that all cells share: shifts of the mean policy level, the weekly growth of cases, and a constant."""
     stringency = (policies / jnp.array([[list(POLICIES.values())]], jnp.float32)).mean(axis=-1)
-    shifts = stringency[:, -1:] - jnp.stack([stringency[:, -1 - lag] for lag in (1, 2, 4, 7, 14)], axis=1)
+    shifts = stringency[:, -1:] - jnp.stack([stringency[:, -1 - lag] for lag in _POLICY_LAGS], axis=1)
     weekly = cases[:, -7:] - cases[:, -14:-7]
     growth = jnp.tanh(jnp.stack([weekly[:, -1], weekly.mean(axis=1)], axis=1))
-    holiday, today = drivers[..., HOLIDAY], drivers[:, -1]
-    calendar = [holiday[:, -3:], holiday[:, -8:-1].mean(axis=1, keepdims=True), today[:, EVE, None]]
-    calendar.append(jax.nn.one_hot(today[:, WEEKDAY].astype(int), 7))
-    terms = [shifts, 0.05 * growth, jnp.full_like(shifts[:, :1], 0.05)]
-    return jnp.concatenate(calendar, axis=1), jnp.concatenate(terms, axis=1)
+    return jnp.concatenate([shifts, _SMALL_TERM * growth, jnp.full_like(shifts[:, :1], _SMALL_TERM)], axis=1)
 
 
-def _weeks(visits: Array, seen: Array, mean: Array, drivers: Array, conditions: Array, shared: Array) -> Frame:
-    """Arrays here are (batch, channels, cells). The constants bring each input to about unit size."""
+def _calendar(drivers: Array) -> Float[Array, "batch conditions"]:
+    """The last three days' holidays, the last week's share of them, whether one comes next, and the weekday."""
+    holiday = drivers[..., HOLIDAY]
+    last_week = holiday[:, -8:-1].mean(axis=1, keepdims=True)
+    weekday = jax.nn.one_hot(drivers[:, -1, WEEKDAY].astype(int), 7)
+    return jnp.concatenate([holiday[:, -3:], last_week, drivers[:, -1, EVE, None], weekday], axis=1)
+
+
+def _weeks(visits: Array, observed: Array, mean: Array, drivers: Array, driver_terms: Array) -> Frame:
+    """The frame of `inputs = "weeks"`. Until they are joined, its parts are (batch, channels, cells)."""
     batch, days, cells = visits.shape
-    weekday, holiday = drivers[:, -1, WEEKDAY].astype(int), drivers[..., HOLIDAY]
     scale = 1 + 0.03 * mean
-    ordinary = seen & (holiday[:, :-1, None] == 0)
-    usable = jnp.where(ordinary.any(axis=1, keepdims=True), ordinary, seen)
+    ordinary = observed & (drivers[:, :-1, HOLIDAY, None] == 0)
+    usable = jnp.where(ordinary.any(axis=1, keepdims=True), ordinary, observed)
     by_week = (batch, days // 7, 7, cells)
-    levels, rhythm, rest = profile(jnp.log(visits + scale[:, None]).reshape(by_week), usable.reshape(by_week))
+    weekly = profile(jnp.log(visits + scale[:, None]).reshape(by_week), usable.reshape(by_week))
+    rhythm, alternatives = _day_rhythm(weekly.rhythm[:, 0], drivers[:, -1])
 
-    # A holiday on a working day starts from the profile of the weekend's last day.
-    weekend = jnp.take_along_axis(rhythm[:, 0], (jnp.array([[5, 6]]) - weekday[:, None])[..., None] % 7, axis=1)
-    off = (holiday[:, -1] * (weekday < 5))[:, None, None]
-    today = off * weekend[:, 1:] + (1 - off) * rhythm[:, 0, :1]
-    base = jnp.maximum(jnp.exp(levels[:, -1, 0] + today[:, 0]) - scale, 0)
-    gaps = jnp.concatenate([weekend, rhythm[:, 0, :1]], axis=1) - today
+    own = _residuals(weekly, usable)
+    share_of_city = mean / jnp.maximum(mean.sum(axis=1, keepdims=True), 1e-6)
+    of_city = (own * share_of_city[:, None]).sum(axis=2, keepdims=True)
+    scatter = abs(weekly.rest).sum(axis=(1, 2)) / jnp.maximum(usable.sum(axis=1), 1)
+    log_scatter = jnp.log(scatter + _LEAST_SCATTER)
+    recent_log_scatter = jnp.log(abs(weekly.rest[:, -1]).mean(axis=1) + _LEAST_SCATTER)
 
-    # Departures from the profile: of the last three days together, of each day of the last week (the latest first),
-    # and in earlier weeks, of the forecast's weekday, of yesterday's and of the level.
-    last_week = _carry_forward(rest[:, -1], usable[:, -7:], jnp.zeros_like(today))[:, ::-1]
-    earlier = rest[:, :-1, 0], rest[:, :-1, -1], levels[:, :-1, 0] - levels[:, -1]
-    own = jnp.concatenate([median(rest[:, -1, -3:], usable[:, -3:], 1), last_week, *earlier], axis=1)
-    city = (own * (mean / jnp.maximum(mean.sum(axis=1, keepdims=True), 1e-6))[:, None]).sum(axis=2, keepdims=True)
-    unrest = jnp.log(abs(rest).sum(axis=(1, 2)) / jnp.maximum(usable.sum(axis=1), 1) + 0.005)[:, None]
-    lately = jnp.log(abs(rest[:, -1]).mean(axis=1, keepdims=True) + 0.005)
-
-    def join(*parts: Array) -> Array:
+    def join(*parts: Array) -> Float[Array, "batch cells channels"]:
         return jnp.concatenate([jnp.broadcast_to(x, (*x.shape[:2], cells)) for x in parts], axis=1).swapaxes(1, 2)
 
     # What is city-wide enters only as terms. It would tell the network the date, and it would learn the days by heart.
-    departures = _soften(join(own), 10) * 10
-    features = jnp.concatenate([departures, join(gaps, unrest + 3.5, lately + 3.5, 1.0 - usable[:, -2:])], axis=2)
-    terms = join(_soften(own - city, 5), _soften(city, 5), 0.3 * gaps, shared[..., None])
-    return Frame(features, conditions, terms, unrest[:, 0] + 1, base, scale, True)
+    return Frame(
+        features=join(
+            10 * _soften(own, 10),  # Residuals are about a tenth, and features about one.
+            alternatives,
+            log_scatter[:, None] - _USUAL_LOG_SCATTER,
+            recent_log_scatter[:, None] - _USUAL_LOG_SCATTER,
+            1.0 - usable[:, -2:],
+        ),
+        conditions=_calendar(drivers),
+        terms=join(_soften(own - of_city, 5), _soften(of_city, 5), 0.3 * alternatives, driver_terms[..., None]),
+        log_scatter=log_scatter + 1,
+        base=jnp.maximum(jnp.exp(weekly.levels[:, -1, 0] + rhythm[:, 0]) - scale, 0),
+        scale=scale,
+        logarithmic=True,
+    )
+
+
+def _day_rhythm(rhythm: Float[Array, "batch 7 cells"], drivers: Float[Array, "batch drivers"]) -> tuple[Array, Array]:
+    """The forecast day's rhythm, and how far from it lie those of the weekend's two days and of its own weekday.
+
+    A holiday on a working day starts from the weekend's last day.
+    """
+    weekday = drivers[:, WEEKDAY].astype(int)
+    days_to_weekend = (jnp.array([_WEEKEND]) - weekday[:, None]) % 7
+    weekend = jnp.take_along_axis(rhythm, days_to_weekend[..., None], axis=1)
+    day_off = (drivers[:, HOLIDAY] * (weekday < _WEEKEND[0]))[:, None, None]
+    today = day_off * weekend[:, 1:] + (1 - day_off) * rhythm[:, :1]
+    return today, jnp.concatenate([weekend, rhythm[:, :1]], axis=1) - today
+
+
+def _residuals(weekly: Profile, usable: Array) -> Float[Array, "batch channels cells"]:
+    """How the history departs from the last week's profile."""
+    levels, _, rest = weekly
+    last_three_days = median(rest[:, -1, -3:], usable[:, -3:], 1)
+    latest_first = _carry_forward(rest[:, -1], usable[:, -7:], jnp.zeros_like(last_three_days))[:, ::-1]
+    same_weekday = rest[:, :-1, 0]
+    weekday_before = rest[:, :-1, -1]
+    earlier_levels = levels[:, :-1, 0] - levels[:, -1]
+    return jnp.concatenate([last_three_days, latest_first, same_weekday, weekday_before, earlier_levels], axis=1)
 
 
 def _soften(x: Array, rate: float) -> Array:

@@ -38,12 +38,12 @@ def lay_out(cells: Int[np.ndarray, "cells 2"], shape: tuple[int, int], config: A
         return np.where(inside, rows * shape[1] + columns, -1)
 
     inhabited = cells[:, 0] * shape[1] + cells[:, 1]
-    whole = config.tokens == "all" or config.variant == "rm"
-    needed = np.arange(shape[0] * shape[1]) if whole else around(cells)
+    needed = np.arange(shape[0] * shape[1]) if config.whole_map else around(cells)
     order = np.concatenate([inhabited, np.setdiff1d(needed[needed >= 0], inhabited)])
     listed = np.stack(np.divmod(order, shape[1]), axis=1)
 
-    wanted, sorter = around(listed), np.argsort(order)
+    wanted = around(listed)
+    sorter = np.argsort(order)
     found = sorter[np.searchsorted(order, wanted, sorter=sorter) % len(order)]
     neighbours = np.where(order[found] == wanted, found, len(order)).astype(np.int32)
     tokens = listed if config.tokens == "all" else cells
