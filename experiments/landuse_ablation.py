@@ -15,7 +15,7 @@ QUICK = {
     "splits.folds": 2,
 }
 METRICS = ["macro_f1", "precision", "recall"]
-MODELS = VARIANTS | {"STGCN": VARIANTS["M1"] | {"architecture": "stgcn"}}
+MODELS = {**VARIANTS, "STGCN": {**VARIANTS["M1"], "architecture": "stgcn"}}
 
 
 def overrides(name: str) -> dict:

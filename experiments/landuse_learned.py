@@ -4,16 +4,17 @@ import pandas as pd
 
 from experiments.common import Experiment, main, spread
 from experiments.landuse_ablation import QUICK, overrides
-from urbanshift_jax.landuse import figures, task
-from urbanshift_jax.landuse.ensemble import Ensemble
+from urbanshift_jax.landuse import figures
+from urbanshift_jax.landuse.data.splits import plan
 
 
 def run(experiment: Experiment) -> None:
-    trained, request = experiment.trained("M8", overrides("M8")), experiment.request(overrides("M8"))
-    periods = task.plan(request.study, request.read()).panel.periods
-    ensembles = [Ensemble(trained, name) for name in trained.facts["trials"] if name.startswith("fold")]
+    predictor = experiment.trained("M8", overrides("M8"))
+    request = experiment.request(overrides("M8"))
+    periods = plan(request.study, request.read()).panel.periods
+    ensembles = [predictor.ensemble(name) for name in predictor.metadata.trials if name.startswith("fold")]
     decay = [rate for ensemble in ensembles for rate in ensemble.decay()]
-    weights = pd.DataFrame(ensemble.relation_weights(periods) for ensemble in ensembles)
+    weights = pd.DataFrame(ensemble.relation_weights(periods, predictor.metadata.sectors) for ensemble in ensembles)
 
     ranked = weights[weights.mean().sort_values(ascending=False).index].add_prefix("attention to ")
     rows = pd.concat([pd.DataFrame({"quantity": "decay a week", "value": decay}), ranked.melt(var_name="quantity")])

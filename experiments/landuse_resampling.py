@@ -11,7 +11,8 @@ from sklearn.model_selection import GroupKFold, KFold
 
 from experiments.common import Experiment, main, spread
 from experiments.landuse_ablation import QUICK
-from urbanshift_jax.landuse import baselines, task
+from urbanshift_jax.landuse import baselines
+from urbanshift_jax.landuse.data.splits import plan
 from urbanshift_jax.report.figures import BLUE, figure
 
 
@@ -23,7 +24,7 @@ def resample(cases: np.ndarray, classes: np.ndarray, random: np.random.Generator
 
 def run(experiment: Experiment) -> None:
     request, random = experiment.request(), np.random.default_rng(0)
-    panel, count = task.plan(request.study, request.read()).panel, request.study.splits.folds or 5
+    panel, count = plan(request.study, request.read()).panel, request.study.splits.folds or 5
     labelled = panel.periods.labelled
     features = np.nan_to_num(baselines.plain_features(panel)[labelled])
     classes, cases, blocks = panel.periods.classes[labelled], np.arange(labelled.sum()), np.nonzero(labelled)[1]

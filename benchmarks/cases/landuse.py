@@ -1,45 +1,40 @@
 """The `paper` Urban-STA4CLC on a city of Cape Coral's shape: a training step, prediction, and the resilience index."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
+lazy import jax
+lazy import torch
 
 from benchmarks.case import Builder, Case, Sizes, Work
+lazy from benchmarks.engine import product_flops, step_work
+lazy from benchmarks.twins import landuse as twins
+lazy from benchmarks.twins.resilience import resilience_loop
+lazy from urbanshift_jax.landuse import LanduseConfig, Periods, random_periods, resilience_index, whole_batch
+lazy from urbanshift_jax.landuse.data.splits import Split
+lazy from urbanshift_jax.landuse.step import build_model
+lazy from urbanshift_jax.landuse.train import make_job
+lazy from urbanshift_jax.training import Training
 
 SIZES = {"blocks": 1453, "periods": 4, "weeks": 104, "sectors": 53, "attributes": 38}
 SAMPLED_BLOCKS = 4
 
 
-def random_city(sizes: Sizes) -> Any:
+def random_city(sizes: Sizes) -> Periods:
     """Sector sizes fall as a power of their rank: at 1,453 blocks from 620 to 21, about 750,000 edges a period."""
-    from urbanshift_jax.landuse.arrays import random_periods
-
     falling = np.arange(1, sizes["sectors"] + 1) ** (np.log(21 / 620) / np.log(53))
     members = np.maximum(np.round(620 / 1453 * sizes["blocks"] * falling), 21)
     return random_periods(sizes["periods"], sizes["blocks"], sizes["weeks"], members.tolist(), sizes["attributes"])
 
 
 def our_step(sizes: Sizes) -> Work:
-    from benchmarks.engine import step_work
-    from urbanshift_jax.landuse.config import LanduseConfig
-    from urbanshift_jax.landuse.step import Split, make_job
-    from urbanshift_jax.training import Training
-
-    city, training = random_city(sizes), Training(batch_size=1, learning_rate=0.005)
-    return step_work(
-        make_job(city, [Split(city.chosen, ~city.chosen)] * sizes["members"], LanduseConfig(), training), training
-    )
+    city = random_city(sizes)
+    training = Training(batch_size=1, learning_rate=0.005)
+    splits = [Split(train=city.chosen, validation=~city.chosen)] * sizes["members"]
+    return step_work(make_job(city, splits, LanduseConfig(), training), training)
 
 
 def our_prediction(sizes: Sizes) -> Work:
-    import jax
-
-    from benchmarks.engine import product_flops
-    from urbanshift_jax.landuse.config import LanduseConfig
-    from urbanshift_jax.landuse.step import build_model, whole_batch
-    from urbanshift_jax.training import Training
-
     model = build_model(LanduseConfig(), sizes["sectors"], Training().dtype)
     inputs = whole_batch(random_city(sizes), LanduseConfig()).inputs
     variables, predict = jax.jit(model.init)(jax.random.key(0), inputs), jax.jit(model.apply)
@@ -51,13 +46,6 @@ def our_prediction(sizes: Sizes) -> Work:
 
 def twin(sizes: Sizes, *, form: str, train: bool, chunk: int | None = None, compiled: bool = False) -> Work:
     """With fused Adam, and inputs and edge features made beforehand; on a GPU, bfloat16 and no chunks."""
-    import jax
-    import torch
-
-    from benchmarks.twins import landuse as twins
-    from urbanshift_jax.landuse.config import LanduseConfig
-    from urbanshift_jax.landuse.step import whole_batch
-
     jax.config.update("jax_platforms", "cpu")  # It only prepares the arrays, and must leave a GPU's memory alone.
     gpu, kind = torch.cuda.is_available(), getattr(twins, form)
     device, batch = "cuda" if gpu else "cpu", whole_batch(random_city(sizes), LanduseConfig())
@@ -97,14 +85,10 @@ def random_visits(sizes: Sizes) -> np.ndarray:
 
 
 def our_resilience(sizes: Sizes) -> Work:
-    from urbanshift_jax.landuse.resilience import resilience_index
-
     return Work(partial(resilience_index, random_visits(sizes)))
 
 
 def looped_resilience(sizes: Sizes) -> Work:
-    from benchmarks.twins.resilience import resilience_loop
-
     sample = random_visits(sizes)[:SAMPLED_BLOCKS]
     return Work(lambda: [resilience_loop(row) for row in sample], sizes["blocks"] / len(sample))
 

@@ -4,17 +4,34 @@ Both take the arrays of a `landuse.step.Batch`, and a Flax parameter tree throug
 """
 
 import math
+import typing
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.utils.checkpoint import checkpoint
-from torch_geometric.nn import GATConv
-from torch_geometric.utils import scatter, softmax
 
-HEADS, CYCLES, DIFFUSION_WEIGHT = 4, 2, 0.05
+# PyTorch Geometric 2.8.1 scripts two pooling classes as it is imported, and PyTorch 2.16 has no TorchScript.
+with mock.patch.object(torch.jit, "script", lambda definition: definition, create=True):
+    from torch_geometric import inspector
+    from torch_geometric.nn import GATConv
+    from torch_geometric.utils import scatter, softmax
+
+
+def eval_type(hint, names):
+    """PyTorch Geometric's own calls a private function of `typing`, whose arguments have changed in Python 3.15."""
+    holder = SimpleNamespace(__annotations__={"hint": hint})
+    return typing.get_type_hints(holder, names)["hint"]
+
+
+inspector.eval_type = eval_type
+
+HEADS = 4
+CYCLES = 2
+DIFFUSION_WEIGHT = 0.05
 
 
 def load(batch, device="cpu", dense=False):

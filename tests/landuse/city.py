@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from tests import examples
 from urbanshift_jax.commands.request import Request
 from urbanshift_jax.landuse import simulate
 
@@ -20,3 +21,14 @@ def request(given=None, **overrides):
     """Keys are dotted by `__`."""
     dotted = {key.replace("__", "."): value for key, value in overrides.items()}
     return Request.open({"task": "landuse", **(given or tables())}, overrides=dotted)
+
+
+@cache
+def example():
+    """The city that `init` writes, with two folds."""
+    return examples.request("landuse", splits__folds=2)
+
+
+@cache
+def trained_example():
+    return examples.trained(example(), example().read())

@@ -11,10 +11,10 @@ import shapely
 from tests.landuse.city import request, tables
 from urbanshift_jax.commands.request import Request
 from urbanshift_jax.errors import InputError
-from urbanshift_jax.landuse import future, task
-from urbanshift_jax.landuse.arrays import fit_scalers
-from urbanshift_jax.landuse.graph import nearest_graph
-from urbanshift_jax.landuse.periods import weeks_of
+from urbanshift_jax.landuse.data import future, splits
+from urbanshift_jax.landuse.data.graph import nearest_graph
+from urbanshift_jax.landuse.data.panel import weeks_of
+from urbanshift_jax.landuse.data.scalers import fit_scalers
 
 ROOT = Path(__file__).parents[2]
 MELBOURNE = ROOT.parent / "shared/data/melbourne"
@@ -22,7 +22,7 @@ MELBOURNE = ROOT.parent / "shared/data/melbourne"
 
 def plan(given=None, **overrides):
     opened = request(given, **overrides)
-    return task.plan(opened.study, opened.read())
+    return splits.plan(opened.study, opened.read())
 
 
 def arrays(given=None, **overrides):
@@ -40,7 +40,7 @@ def differing(left, right):
 
 def test_labels_are_the_change_of_share_and_weeks_end_with_the_period():
     panel, shares = plan().panel, tables()["land_use"].pivot(index="year", columns="block", values="commercial_share")
-    assert panel.ends == [2018, 2020, 2022]
+    assert panel.ends == (2018, 2020, 2022)
     change = shares[panel.blocks].diff().to_numpy()[1:]
     np.testing.assert_array_equal(panel.periods.change, change)
     np.testing.assert_array_equal(panel.periods.classes, np.sign(change) + 1)
@@ -69,7 +69,7 @@ def test_whatever_follows_a_periods_start_or_end_leaves_its_inputs_alone(clean):
 def test_editing_melbournes_end_year_changes_labels_and_no_input():
     def periods(**frames):
         opened = Request.open(ROOT / "experiments/melbourne.toml", MELBOURNE, frames)
-        return task.plan(opened.study, opened.read()).panel.periods
+        return splits.plan(opened.study, opened.read()).panel.periods
 
     land_use, sectors = (pd.read_csv(MELBOURNE / name) for name in ("land_use.csv", "sectors.csv.gz"))
     land_use.loc[land_use["year"] == 2022, ["commercial_share", "establishments"]] = [0.5, 2]
@@ -122,22 +122,23 @@ def test_folds_keep_each_block_on_one_side_and_the_forward_test_looks_only_back(
     yearly = tables()
     survey = yearly["land_use"]
     yearly["land_use"] = pd.concat([survey, survey.query("year < 2022").assign(year=lambda rows: rows["year"] + 1)])
-    panel, trials, *_ = plan(yearly)
-    assert panel.ends == [2018, 2019, 2020, 2021, 2022]
-    for fold, (trial, members) in enumerate(trials[:5]):
+    panel, trials, networks, _ = plan(yearly)
+    assert panel.ends == (2018, 2019, 2020, 2021, 2022)
+    for fold, trial in enumerate(trials[:5]):
+        members = networks[5 * fold : 5 * fold + 5]
         assert {int(block) % 5 for block in panel.blocks[trial.test.any(0)]} == {fold}
         for split in members:
             assert (sum(mask.any(0).astype(int) for mask in (*split, trial.test)) == 1).all()
-        assert (sum(split.validation for split in members) == trial.side).all()
-    forward = trials[5][0]
-    assert (forward.side.any(1).tolist(), forward.test.any(1).tolist()) == ([1, 1, 1, 0, 0], [0, 0, 0, 0, 1])
+        assert (sum(split.validation for split in members) == trial.development).all()
+    forward = trials[5]
+    assert (forward.development.any(1).tolist(), forward.test.any(1).tolist()) == ([1, 1, 1, 0, 0], [0, 0, 0, 0, 1])
 
 
 def test_ids_that_all_fall_in_one_fold_are_hashed():
     given = {
         name: rows.assign(block=rows["block"] + "0") if "block" in rows else rows for name, rows in tables().items()
     }
-    assert all(trial.test.any() for trial, _ in plan(given).trials[:5])
+    assert all(trial.test.any() for trial in plan(given).trials[:5])
 
 
 def test_the_nearest_graph_is_symmetric_and_finite_for_coincident_blocks():
@@ -211,7 +212,7 @@ def test_inputs_that_are_alike_in_all_blocks_are_read_only_if_asked_for(citywide
     everywhere = given | {"events": given["events"].groupby("date", as_index=False)["severity"].max()}
     for city, events_by_block in ((given, True), (everywhere, False)):
         opened = request(city, model={"citywide": citywide})
-        panel = task.plan(opened.study, opened.read()).panel
+        panel = splits.plan(opened.study, opened.read()).panel
         scalers = fit_scalers(panel.periods, opened.study.model, panel.periods.chosen)
         read = dict(zip(panel.channels, scalers.series_gain > 0, strict=True))
         assert (read["visits"], read["wind"], scalers.severity_gain > 0) == (

@@ -14,14 +14,16 @@ def test_scores_match_scikit_learn(observed_classes, predicted_classes):
     assert (scores["precision"], scores["recall"], scores["macro_f1"]) == pytest.approx(expected)
 
 
-def test_the_tilt_beats_both_extremes_when_classes_are_rare():
+def test_the_prior_weight_beats_both_extremes_when_classes_are_rare():
     random, prior = np.random.default_rng(0), np.array([0.04, 0.92, 0.04])
     observed = random.choice(3, 20_000, p=prior)
     balanced = 1.5 * (1.5 * np.eye(3)[observed] + random.normal(size=(20_000, 3)))  # The true log likelihoods.
     odds = np.exp(balanced) * prior
 
-    def score(tilt):
-        predicted = (balanced + tilt * np.log(prior)).argmax(1)
+    def score(weight):
+        predicted = (balanced + weight * np.log(prior)).argmax(1)
         return metrics.class_scores(metrics.confusion(observed, predicted, 0 * observed)[0])["macro_f1"]
 
-    assert score(metrics.best_tilt(balanced, prior, odds / odds.sum(1, keepdims=True))) > max(score(0), score(1))
+    assert score(metrics.best_prior_weight(balanced, prior, odds / odds.sum(1, keepdims=True))) > max(
+        score(0), score(1)
+    )

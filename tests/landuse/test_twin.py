@@ -1,18 +1,18 @@
 """With the same weights, the PyTorch twins give our outputs, loss and gradients."""
 
 from dataclasses import replace
+from importlib.util import find_spec
 
 import jax
 import numpy as np
 import pytest
 
-from urbanshift_jax.landuse.arrays import random_periods
 from urbanshift_jax.landuse.config import LanduseConfig
+from urbanshift_jax.landuse.data.periods import random_periods
 from urbanshift_jax.landuse.step import build_model, losses, whole_batch
+lazy from benchmarks.twins import landuse as twins
 
-torch = pytest.importorskip("torch")
-pytest.importorskip("torch_geometric")
-from benchmarks.twins import landuse as twins  # noqa: E402
+pytestmark = pytest.mark.skipif(not find_spec("torch"), reason="needs the `twins` extra")
 
 
 @pytest.fixture(scope="module")

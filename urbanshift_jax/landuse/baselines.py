@@ -6,14 +6,15 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 from scipy.special import softmax
+lazy from sklearn.ensemble import HistGradientBoostingClassifier
 
-from urbanshift_jax.landuse import attributes
-from urbanshift_jax.landuse.arrays import differs_between_blocks
 from urbanshift_jax.landuse.config import CLASSES, LanduseConfig
-from urbanshift_jax.landuse.metrics import best_tilt
-from urbanshift_jax.landuse.periods import Panel
-from urbanshift_jax.landuse.splits import Trial
-from urbanshift_jax.evaluation.threads import one_thread
+from urbanshift_jax.landuse.data.features import last_period
+from urbanshift_jax.landuse.data.panel import Panel
+from urbanshift_jax.landuse.data.scalers import differs_between_blocks
+from urbanshift_jax.landuse.data.splits import Trial
+from urbanshift_jax.landuse.metrics import best_prior_weight
+lazy from urbanshift_jax.evaluation.threads import one_thread
 
 
 def predict_classes(
@@ -26,8 +27,9 @@ def predict_classes(
     classes are tuned if the model's are: they show how much of a lead is owed to the network.
     """
     predicted = {"no_change": np.full(sum(trial.test.sum() for trial in trials), CLASSES.index("no_change"))}
-    if all((trial.side & panel.periods.labelled).any() for trial in trials):
-        plain, same = plain_features(panel), _model_features(panel, config)
+    if all((trial.development & panel.periods.labelled).any() for trial in trials):
+        plain = plain_features(panel)
+        same = _model_features(panel, config)
         with one_thread():
             for name, features, tune in (("trees", plain, False), ("trees_same_inputs", same, config.tune_classes)):
                 predicted[name] = np.concatenate([_trees(features, panel, trial, tune) for trial in trials])
@@ -37,24 +39,23 @@ def predict_classes(
 def _trees(
     features: Float[np.ndarray, "periods blocks features"], panel: Panel, trial: Trial, tune: bool
 ) -> np.ndarray:
-    from sklearn.ensemble import HistGradientBoostingClassifier
-
-    train = trial.side & panel.periods.labelled
-    known, classes = features[..., np.isfinite(features[train]).any(0)], panel.periods.classes[train]
+    train = trial.development & panel.periods.labelled
+    known = features[..., np.isfinite(features[train]).any(0)]
+    classes = panel.periods.classes[train]
     trees = HistGradientBoostingClassifier(
         max_iter=100, max_depth=3, learning_rate=0.04, class_weight="balanced", early_stopping=False, random_state=0
     ).fit(known[train], classes)
     if not tune or len(trees.classes_) < len(CLASSES):
         return trees.predict(known[trial.test])
-    seen, prior = trees.decision_function(known[train]), np.bincount(classes) / len(classes)
-    tilt = best_tilt(seen, prior, softmax(seen + np.log(prior), 1))
-    return (trees.decision_function(known[trial.test]) + tilt * np.log(prior)).argmax(1)
+    logits = trees.decision_function(known[train])
+    prior = np.bincount(classes) / len(classes)
+    weight = best_prior_weight(logits, prior, softmax(logits + np.log(prior), 1))
+    return (trees.decision_function(known[trial.test]) + weight * np.log(prior)).argmax(1)
 
 
 def plain_features(panel: Panel) -> Float[np.ndarray, "periods blocks features"]:
     """What `trees` are given."""
-    years = panel.calendar.years
-    columns = [attributes.last_period(panel.city, end - years, years) for end in panel.ends]
+    columns = [last_period(panel.city, start, panel.calendar.years) for start in panel.starts]
     return np.stack([pd.DataFrame(part).to_numpy(float)[panel.rows] for part in columns])
 
 

@@ -1,5 +1,6 @@
 """The model's settings, its presets and the paper's variants."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -71,43 +72,39 @@ class LanduseConfig:
 
 _FULL_BATCH = {"batch_size": 1, "validate_every": 5}
 
-PRESETS: dict[str, dict[str, Any]] = {
-    "paper": {
-        "training": _FULL_BATCH | {"epochs": 300, "learning_rate": 0.005, "patience": 8, "decay_factor": 1.0},
-    },
-    "default": {
-        "model": {
-            "width": 32,
-            "diffusion": "agreement",
-            "weeks_per_token": 13,
-            "citywide": False,
-            "history": True,
-            "impact_series": True,
-            "own_attributes": True,
-            "dropout": 0.1,
-            "branch_dropout": 0.1,
-            "penalty": 10.0,
-            "tune_classes": True,
-            "ensemble": 5,
+PRESETS: Mapping[str, Mapping[str, Any]] = frozendict(
+    {
+        "paper": {
+            "training": _FULL_BATCH | {"epochs": 300, "learning_rate": 0.005, "patience": 8, "decay_factor": 1.0},
         },
-        "training": _FULL_BATCH | {"epochs": 150, "learning_rate": 0.01, "patience": 8, "decay_factor": 1.0},
-    },
-}
+        "default": {
+            "model": {
+                "width": 32,
+                "diffusion": "agreement",
+                "weeks_per_token": 13,
+                "citywide": False,
+                "history": True,
+                "impact_series": True,
+                "own_attributes": True,
+                "dropout": 0.1,
+                "branch_dropout": 0.1,
+                "penalty": 10.0,
+                "tune_classes": True,
+                "ensemble": 5,
+            },
+            "training": _FULL_BATCH | {"epochs": 150, "learning_rate": 0.01, "patience": 8, "decay_factor": 1.0},
+        },
+    }
+)
 
-VARIANTS: dict[str, dict[str, Any]] = {
-    f"M{number}": {"events": events, "diffusion": "laplacian" if diffusion else "none", "sectors": sectors}
-    for number, (events, diffusion, sectors) in enumerate(
-        [
-            (False, False, False),
-            (False, True, False),
-            (False, False, True),
-            (True, False, False),
-            (False, True, True),
-            (True, True, False),
-            (True, False, True),
-            (True, True, True),
-        ],
-        start=1,
-    )
-}
+VARIANTS: Mapping[str, Mapping[str, Any]] = frozendict(
+    M1={"events": False, "diffusion": "none", "sectors": False},
+    M2={"events": False, "diffusion": "laplacian", "sectors": False},
+    M3={"events": False, "diffusion": "none", "sectors": True},
+    M4={"events": True, "diffusion": "none", "sectors": False},
+    M5={"events": False, "diffusion": "laplacian", "sectors": True},
+    M6={"events": True, "diffusion": "laplacian", "sectors": False},
+    M7={"events": True, "diffusion": "none", "sectors": True},
+    M8={"events": True, "diffusion": "laplacian", "sectors": True},
+)
 """Table 2 of the paper, as changes to the `paper` preset's model. M1 is its STAN baseline, and M8 the full model."""

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from urbanshift_jax.landuse.config import CLASSES, WEEKS_A_YEAR
 from urbanshift_jax.report.figures import BLUE, RED, figure, plain, polygon_map
+from urbanshift_jax.report.figures import reliability_figure as reliability_figure
 
 NAMES = [name.replace("_", " ") for name in CLASSES]
 COLOURS = dict(zip(NAMES, (RED, "#DDDDDD", BLUE), strict=True))
@@ -46,11 +47,11 @@ def scenario_maps(blocks: pd.DataFrame, risk: str) -> Figure:
     return result
 
 
-def confusions(counts: Mapping[str, np.ndarray]) -> Figure:
+def confusions(counts: Mapping[str, list[list[int]]]) -> Figure:
     """Each group's confusion matrix, shaded by the share of each observed class."""
     result, axes = figure(1, len(counts), height=3)
     for panel, (group, matrix) in zip(axes, counts.items(), strict=True):
-        shares = matrix / np.maximum(matrix.sum(1, keepdims=True), 1)
+        shares = matrix / np.maximum(np.sum(matrix, 1, keepdims=True), 1)
         panel.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         for (row, column), count in np.ndenumerate(matrix):
             colour = "white" if shares[row, column] > 0.6 else "black"

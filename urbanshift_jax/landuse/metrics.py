@@ -3,8 +3,8 @@
 import numpy as np
 from jaxtyping import Float, Int
 
-from urbanshift_jax.landuse.config import CLASSES
 from urbanshift_jax.evaluation.calibration import Reliability, reliability
+from urbanshift_jax.landuse.config import CLASSES
 
 
 def confusion(
@@ -36,15 +36,15 @@ def class_scores(counts: Float[np.ndarray, "observed predicted"]) -> dict[str, f
     }
 
 
-def best_tilt(balanced: Float[np.ndarray, "cases 3"], prior: np.ndarray, probabilities: np.ndarray) -> float:
+def best_prior_weight(balanced: Float[np.ndarray, "cases 3"], prior: np.ndarray, probabilities: np.ndarray) -> float:
     """The t, from 0 to 1, for which the classes argmax(`balanced` + t log `prior`) have the highest expected macro F1.
 
     At 0 all classes are taken to be equally common, and at 1 as common as they are. The expectation is under the
     calibrated `probabilities`: the labels themselves would make the choice noisy.
     """
 
-    def expected(tilt: float) -> float:
-        chosen = np.eye(len(CLASSES))[(balanced + tilt * np.log(prior)).argmax(1)]
+    def expected(weight: float) -> float:
+        chosen = np.eye(len(CLASSES))[(balanced + weight * np.log(prior)).argmax(1)]
         return class_scores(probabilities.T @ chosen)["macro_f1"]
 
     return float(max(np.arange(11) / 10, key=expected))

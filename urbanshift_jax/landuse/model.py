@@ -69,7 +69,7 @@ class UrbanSTA4CLC(nn.Module):
     Attributes:
         sectors: How many sector relations the inputs' cliques may name.
 
-    >>> from urbanshift_jax.landuse.arrays import random_periods
+    >>> from urbanshift_jax.landuse.data.periods import random_periods
     >>> inputs = random_periods(periods=2, blocks=30, weeks=8).inputs(LanduseConfig())
     >>> model = UrbanSTA4CLC(LanduseConfig(width=8), sectors=3)
     >>> jax.eval_shape(model.init_with_output, jax.random.key(0), inputs)[0].logits.shape

@@ -1,32 +1,50 @@
 """What if storms came, or blocks were different? The base case, the scenario and their difference."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from urbanshift_jax.errors import require
-from urbanshift_jax.landuse import figures, future
-from urbanshift_jax.landuse.attributes import latest
-from urbanshift_jax.landuse.data import SHARE, VISITS, City
-from urbanshift_jax.landuse.ensemble import Ensemble, panel_for
-from urbanshift_jax.landuse.periods import weeks_of
-from urbanshift_jax.landuse.predict import PROBABILITIES, RISK, SHOWN, forecast_table, looking_ahead, with_shapes
-from urbanshift_jax.landuse.study import Change, Scenario, Study
-from urbanshift_jax.report.content import Section
+from urbanshift_jax.evaluation.cases import side_by_side
+from urbanshift_jax.landuse.data import future
+from urbanshift_jax.landuse.data.city import SHARE, City
+from urbanshift_jax.landuse.data.features import latest
+from urbanshift_jax.landuse.data.panel import weeks_of
+from urbanshift_jax.landuse.forecast import (
+    PROBABILITIES,
+    RISK,
+    Supplied,
+    estimate_table,
+    last_period_map,
+    looking_ahead,
+)
+from urbanshift_jax.landuse.predictor import LandusePredictor, Mismatch
+from urbanshift_jax.landuse.study import Change, LanduseScenario, LanduseStudy
 from urbanshift_jax.tables.columns import normal
-from urbanshift_jax.task import Outcome, Trained
+from urbanshift_jax.task import Results
 
 
-def run(trained: Trained, study: Study, city: City, scenario: Scenario) -> Outcome:
+@dataclass(frozen=True, kw_only=True)
+class Response(Results):
+    """`event_response` is how the series followed the `storms`, if they did."""
+
+    storms: int
+    event_response: future.EventResponse | None
+    reads_severity: bool
+    supplied: Supplied
+    mismatch: Mismatch
+
+
+def run(predictor: LandusePredictor, study: LanduseStudy, city: City, scenario: LanduseScenario) -> Response:
     """Both cases through the final fit, with the blocks ranked by their risk of decline under the scenario."""
-    calendar, ensemble = study.periods, Ensemble(trained)
-    end = scenario.period or city.surveyed[-1] + calendar.years
-    start = end - calendar.years
+    end = scenario.period or city.surveyed[-1] + study.periods.years
+    start = end - study.periods.years
     require(start in city.surveyed, f"The period to {end} starts in {start}, which has no survey. Change `period`.")
-    base, notes = looking_ahead(trained, study, city, [end])
-    altered, weeks = base, weeks_of(base, calendar, end)
-    response = future.Response(**trained.facts["response"]) if scenario.series == "respond" else None
+    base, supplied = looking_ahead(predictor, study, city, end)
+    weeks = weeks_of(base, study.periods, end)
+    response = predictor.metadata.response if scenario.series == "respond" else None
+    altered = base
     for storm in scenario.storms:
         require(
             base.week(storm.date) in weeks,
@@ -37,32 +55,22 @@ def run(trained: Trained, study: Study, city: City, scenario: Scenario) -> Outco
         altered = future.add_event(altered, base.week(storm.date), severity, response)
     for change in scenario.changes:
         altered = _changed(altered, change, start)
-    if scenario.storms:
-        notes += _storm_notes(ensemble, response)
 
-    tables = []
-    for case in (base, altered):
-        panel, warnings = panel_for(trained, case, calendar, [end])
-        tables.append(forecast_table(panel, ensemble.forecast(panel.periods), panel.periods.chosen))
-        notes += [warning for warning in warnings if warning not in notes]
-    table = _side_by_side(*tables)
-    falls = [table[f"{case}_{RISK}"].sum() for case in ("base", "scenario")]
-    ranking = table[["rank", "block", *(f"{case}_{RISK}" for case in ("scenario", "base", "difference"))]].head(SHOWN)
-    return Outcome(
-        f"In the model's response to this scenario, the commercial share is expected to fall in {falls[1]:,.1f} of "
-        f"{len(table):,} blocks by {end}, against {falls[0]:,.1f} in the base case; the mean change of share moves by "
-        f"{table['difference_change'].mean():+.4f}.",
+    ensemble = predictor.ensemble()
+    panels = [predictor.panel(case, study.periods, (end,)) for case in (base, altered)]
+    cases = [estimate_table(panel, ensemble.estimate(panel.periods), panel.periods.chosen) for panel in panels]
+    table = side_by_side(*(case.set_index(["block", "period"])[["class", "change", *PROBABILITIES]] for case in cases))
+    table = table.sort_values(f"scenario_{RISK}", ascending=False, kind="stable").reset_index()
+    table["rank"] = table.index + 1
+    return Response(
         protocol={"period": end, "series": scenario.series},
         tables={"scenario": table},
-        maps={"scenario": with_shapes(table, base)},
-        sections=[
-            Section("Risk of decline", figure=figures.scenario_maps(with_shapes(table, base), RISK)),
-            Section("Blocks most at risk under the scenario", table=ranking),
-        ],
-        notes=[
-            "This is the model's response, learned from what went together in the past; not a causal effect.",
-            *notes,
-        ],
+        maps={"scenario": last_period_map(table, city)},
+        storms=len(scenario.storms),
+        event_response=response,
+        reads_severity=bool(ensemble.decay()),
+        supplied=supplied,
+        mismatch=predictor.mismatch(city, panels[-1]),
     )
 
 
@@ -93,31 +101,3 @@ def _changed(city: City, change: Change, start: int) -> City:
         require(((values > 0) & (values <= 1)).all(), f"The scenario must leave `{SHARE}` above 0 and at most 1.")
     survey[rows, year, column] = values
     return replace(city, survey=survey)
-
-
-def _storm_notes(ensemble: Ensemble, response: future.Response | None) -> list[str]:
-    notes = ["Visits and weather are left as in the base case."]
-    if response:
-        notes = [
-            "Visits and weather respond to the storms as they did to the training events: each unit of severity "
-            f"changes visits by {np.expm1(response.jump[VISITS]):+.1%}, and that halves every "
-            f"{np.log(2) / response.decay[VISITS]:.1f} weeks."
-        ]
-    if not ensemble.decay():
-        notes.append(
-            "The model does not read severities, and sees a storm only through the series. It needs `model.events`, "
-            "and training events whose severity differs by block (or `model.citywide = true`)."
-        )
-    return notes
-
-
-def _side_by_side(base: pd.DataFrame, altered: pd.DataFrame) -> pd.DataFrame:
-    numbers = ["change", *PROBABILITIES]
-    parts = [
-        base[["block", "period"]],
-        base[["class", *numbers]].add_prefix("base_"),
-        altered[["class", *numbers]].add_prefix("scenario_"),
-        (altered[numbers] - base[numbers]).add_prefix("difference_"),
-    ]
-    table = pd.concat(parts, axis=1).sort_values(f"scenario_{RISK}", ascending=False, kind="stable", ignore_index=True)
-    return table.assign(rank=table.index + 1)

@@ -130,6 +130,12 @@ def _weather(days: pd.DatetimeIndex, random: np.random.Generator) -> pd.DataFram
     return pd.DataFrame({"date": days, **{name: values.round(1) for name, values in columns.items()}})
 
 
+def example() -> dict[str, str | pd.DataFrame]:
+    """A city of 200 blocks and four periods, by file name."""
+    files = {f"{name}.{'geojson' if name == 'blocks' else 'csv'}": table for name, table in simulate().items()}
+    return {"study.toml": STUDY, "scenario.toml": SCENARIO, **files}
+
+
 STUDY = """\
 # Will each block's commercial share rise, hold or fall? These tables are simulated: replace them with your own.
 task = "landuse"

@@ -6,10 +6,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from urbanshift_jax import study
 from urbanshift_jax.errors import require
 from urbanshift_jax.landuse.config import PRESETS, LanduseConfig
-from urbanshift_jax.study import Settings
+from urbanshift_jax.study import Settings, Study
 from urbanshift_jax.tables import Table
 
 Year = Annotated[int, Field(ge=1800, le=2200)]
@@ -43,7 +42,7 @@ class Calendar(Settings):
             raise ValueError('give a month and a day that every year has, such as "06-30"') from None
 
 
-class Splits(Settings):
+class SplitSettings(Settings):
     """The `[splits]` section.
 
     Attributes:
@@ -61,7 +60,7 @@ class Splits(Settings):
         return self
 
 
-class Study(study.Study):
+class LanduseStudy(Study):
     """A city's tables, its periods and the model."""
 
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = PRESETS
@@ -74,7 +73,7 @@ class Study(study.Study):
     weather: Table | None = None
     events: Table | None = None
     periods: Calendar = Calendar()
-    splits: Splits = Splits()
+    splits: SplitSettings = SplitSettings()
     model: LanduseConfig = LanduseConfig()
 
 
@@ -101,7 +100,7 @@ class Change(Settings):
         return self
 
 
-class Scenario(Settings):
+class LanduseScenario(Settings):
     """What if these storms came, or these blocks were different?
 
     Attributes:

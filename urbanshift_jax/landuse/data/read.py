@@ -1,23 +1,19 @@
-"""A city's tables as arrays by block, year and week. Nothing here is fitted."""
+"""Reading a study's tables, and joining them by block."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import shapely
-from jaxtyping import Float, Int
 
 from urbanshift_jax import geo, limits, tables
 from urbanshift_jax.errors import require
-from urbanshift_jax.landuse.study import Study
+from urbanshift_jax.landuse.data.city import SHARE, VISITS, WEATHER, City
+from urbanshift_jax.landuse.study import LanduseStudy
 from urbanshift_jax.tables import Audit, Column, OneOf, OtherNumbers, Table
 
-SHARE = "commercial_share"
-VISITS, PLACES, WEATHER = 0, 1, 2
-"""The channels of `City.series`; the weather's columns follow from `WEATHER` on."""
-
-_BLOCK, _YEAR = Column("block", "id"), Column("year", "integer", low=1800, high=2200)
+_BLOCK = Column("block", "id")
+_YEAR = Column("year", "integer", low=1800, high=2200)
 _PLACES = Column("places", "count", required=False, blank="keep")
 _HISTORIC_DATE = Column("date", "date", history=True)
 COLUMNS: dict[str, list] = {
@@ -40,78 +36,47 @@ COLUMNS: dict[str, list] = {
 _KEYS = {"land_use": ("block", "year"), "sectors": ("block", "year", "sector"), "visits": ("block", "date")}
 
 
-@dataclass(frozen=True)
-class City:
-    """The blocks that have ever had commercial use. NaN marks what is unknown.
-
-    Attributes:
-        shapes: In longitude and latitude. `position` is their centroids in metres.
-        years: Every year from the first survey to the last.
-        survey: The land-use table's columns, named by `attributes`; the first is the commercial share.
-        mass, places: Each sector's visits (its places, if the table has no visits), and its places (or the reverse).
-        first_week: The first day of week 0.
-        series: log(1 + visits), log(1 + active places), and the weekly means of the `weather` columns.
-        last_weeks: The last week in which each channel has a value.
-        event_weeks, severity: The weeks that had events, and the summed severity in each block.
-    """
-
-    blocks: np.ndarray
-    shapes: np.ndarray
-    position: Float[np.ndarray, "blocks 2"]
-    years: range
-    attributes: list[str]
-    survey: Float[np.ndarray, "blocks years attributes"]
-    sectors: list[str]
-    mass: Float[np.ndarray, "blocks years sectors"]
-    places: Float[np.ndarray, "blocks years sectors"]
-    first_week: np.datetime64
-    weather: list[str]
-    series: Float[np.ndarray, "blocks weeks channels"]
-    last_weeks: Int[np.ndarray, " channels"]
-    event_weeks: Int[np.ndarray, " events"]
-    severity: Float[np.ndarray, "blocks events"]
-
-    @property
-    def surveyed(self) -> list[int]:
-        """The years in which some block's share is known."""
-        return [year for year in self.years if np.isfinite(self.share(year)).any()]
-
-    def share(self, year: int) -> Float[np.ndarray, " blocks"]:
-        """The commercial share in that year's survey."""
-        return self.survey[:, year - self.years.start, 0] if year in self.years else np.full(len(self.blocks), np.nan)
-
-    def week(self, day: object) -> int:
-        """The week that holds the day."""
-        return int((np.datetime64(str(day), "D") - self.first_week).astype(int) // 7)
-
-    def day(self, week: int) -> np.datetime64:
-        """The week's first day."""
-        return self.first_week + np.timedelta64(7 * int(week), "D")
-
-
-def read(study: Study, audit: Audit) -> City:
+def read(study: LanduseStudy, audit: Audit) -> City:
     """Read and join the study's tables."""
     outlines = tables.read(study.blocks, "blocks", [_BLOCK, Column("geometry", "geometry")], audit)
     limits.check("blocks", len(outlines), "blocks")
     outlines = _located(outlines, audit)
     load = partial(_load, outlines=outlines, audit=audit)
+
     land_use = load(study.land_use, "land_use")
     commercial = outlines["block"].isin(land_use["block"][land_use[SHARE] > 0])
     require(commercial.any(), f"land_use: no block has a `{SHARE}` above 0.")
     audit.drop("blocks", "never had commercial use", (~commercial).sum())
-    blocks, shapes = pd.Index(outlines["block"][commercial]), outlines["geometry"][commercial].to_numpy()
+    blocks = pd.Index(outlines["block"][commercial])
+    shapes = outlines["geometry"].to_numpy()
+    # Centred on all blocks, so that no survey has a say in where a block lies.
+    position = np.stack(geo.project(*_centres(shapes)), -1)
 
     years = range(land_use["year"].min(), land_use["year"].max() + 1)
     limits.check("days", 365 * (len(years) - 1), "land_use")
     attributes = [SHARE, *land_use.columns.drop(["block", "year", SHARE])]
-    survey = _spread(land_use, blocks, land_use["year"] - years.start, len(years), attributes)
-    sectors = _sectors(load(study.sectors, "sectors"), blocks, years, audit)
-    series = _series(load(study.visits, "visits"), load(study.weather, "weather"), blocks, audit)
-    events = _events(load(study.events, "events"), blocks, series[0])
-    # Centred on all blocks, so that no survey has a say in where a block lies.
-    position = np.stack(geo.project(*_centres(outlines["geometry"].to_numpy())), -1)[commercial]
-    surveys = years, attributes, survey, *sectors
-    return City(blocks.to_numpy(object), shapes, position, *surveys, *series, *events)
+    sectors, mass, places = _sectors(load(study.sectors, "sectors"), blocks, years, audit)
+    visits = load(study.visits, "visits")
+    first_week = np.datetime64(visits["date"].min(), "D")
+    weather, series = _series(visits, load(study.weather, "weather"), blocks, first_week, audit)
+    event_weeks, severity = _events(load(study.events, "events"), blocks, first_week)
+    return City(
+        blocks=blocks.to_numpy(object),
+        shapes=shapes[commercial],
+        position=position[commercial],
+        years=years,
+        attributes=attributes,
+        survey=_spread(land_use, blocks, land_use["year"] - years.start, len(years), attributes),
+        sectors=sectors,
+        mass=mass,
+        places=places,
+        first_week=first_week,
+        weather=weather,
+        series=series,
+        last_weeks=series.shape[1] - 1 - np.flip(np.isfinite(series).any(0), 0).argmax(0),
+        event_weeks=event_weeks,
+        severity=severity,
+    )
 
 
 def _centres(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -176,15 +141,14 @@ def _weeks(rows: pd.DataFrame, first_week: np.datetime64) -> pd.Series:
 
 
 def _series(
-    visits: pd.DataFrame, weather: pd.DataFrame, blocks: pd.Index, audit: Audit
-) -> tuple[np.datetime64, list[str], np.ndarray, np.ndarray]:
+    visits: pd.DataFrame, weather: pd.DataFrame, blocks: pd.Index, first_week: np.datetime64, audit: Audit
+) -> tuple[list[str], np.ndarray]:
     weekdays = visits["date"].drop_duplicates().dt.day_name().unique()
     require(
         len(weekdays) == 1,
         f"visits: the dates fall on {', '.join(weekdays)}. Give one row for each block and week, dated by the week's "
         "first day; sum daily counts into weeks.",
     )
-    first_week = np.datetime64(visits["date"].min(), "D")
     weeks = _weeks(visits, first_week)
     counts = _spread(visits.assign(places=visits.get("places")), blocks, weeks, weeks.max() + 1, ["visits", "places"])
     silent = np.isnan(counts[..., VISITS]).all(1)
@@ -207,8 +171,7 @@ def _series(
         series[..., WEATHER:] = _spread(
             means, blocks if local else pd.Index([""]), means["week"], len(series[0]), names
         )
-    last_weeks = series.shape[1] - 1 - np.flip(np.isfinite(series).any(0), 0).argmax(0)
-    return first_week, names, series, last_weeks
+    return names, series
 
 
 def _events(rows: pd.DataFrame, blocks: pd.Index, first_week: np.datetime64) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """Cutting a city into periods: the series of each, the attributes at its start, and the label from its end."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -7,36 +8,64 @@ import numpy as np
 import pandas as pd
 
 from urbanshift_jax.errors import require
-from urbanshift_jax.landuse import attributes
-from urbanshift_jax.landuse.arrays import Periods
+from urbanshift_jax.evaluation.ranges import Departure, Range, ranges_of
 from urbanshift_jax.landuse.config import WEEKS_A_YEAR, LanduseConfig
-from urbanshift_jax.landuse.data import PLACES, VISITS, WEATHER, City
+from urbanshift_jax.landuse.data import features
+from urbanshift_jax.landuse.data.city import PLACES, VISITS, WEATHER, City, once_per_city
+from urbanshift_jax.landuse.data.periods import Periods
 from urbanshift_jax.landuse.resilience import resilience_index
 from urbanshift_jax.landuse.study import Calendar
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Panel:
     """Periods with their names.
 
     Attributes:
         ends: Each period's end year.
         rows: The blocks that some period chose, as indices into the city's.
-        channels, attributes: The names along the last axes of the series and the attributes.
+        channels, attributes, sectors: The names along the last axes of the series, the attributes and the mass.
     """
 
     city: City
     calendar: Calendar
-    ends: list[int]
+    ends: tuple[int, ...]
     rows: np.ndarray
     channels: list[str]
     attributes: list[str]
+    sectors: tuple[str, ...]
     periods: Periods
+
+    @property
+    def starts(self) -> list[int]:
+        """Each period's first year."""
+        return [end - self.calendar.years for end in self.ends]
 
     @property
     def blocks(self) -> np.ndarray:
         """The users' ids, along the block axis."""
         return self.city.blocks[self.rows]
+
+    def ranges(self) -> dict[str, Range]:
+        """Of each input that is known in some chosen block."""
+        periods = self.periods
+        series = np.moveaxis(periods.series[periods.chosen], -1, 0)
+        inputs = {f"{name} (weekly)": values for name, values in zip(self.channels, series, strict=True)}
+        inputs |= dict(zip(self.attributes, periods.attributes[periods.chosen].T, strict=True))
+        inputs["severity of events"] = np.append(periods.severity[periods.chosen], np.float32(0))
+        return ranges_of(inputs)
+
+    def in_own_units(self, departure: Departure) -> Departure:
+        """With the arcsinh or the logarithm that the input went through undone."""
+        if departure.name in (*self.city.attributes, "resilience (weekly)"):
+            undo = math.sinh
+        elif departure.name in (*features.LOGGED, "visits (weekly)", "active places (weekly)"):
+            undo = math.expm1
+        else:
+            return departure
+        return departure._replace(
+            trained=Range(*map(undo, departure.trained)), found=Range(*map(undo, departure.found))
+        )
 
 
 def weeks_of(city: City, calendar: Calendar, end: int) -> range:
@@ -45,7 +74,7 @@ def weeks_of(city: City, calendar: Calendar, end: int) -> range:
     return range(stop - WEEKS_A_YEAR * calendar.years, stop)
 
 
-def labelled_ends(city: City, calendar: Calendar) -> list[int]:
+def labelled_ends(city: City, calendar: Calendar) -> tuple[int, ...]:
     """The periods that train and test, counted in steps from `first` if it is given, else back from the last."""
     surveyed, counted = city.surveyed, np.flatnonzero(np.isfinite(city.series[..., VISITS]).any(0))
     ends = [year for year in surveyed if ((city.share(year - calendar.years) > 0) & (city.share(year) >= 0)).any()]
@@ -54,7 +83,7 @@ def labelled_ends(city: City, calendar: Calendar) -> list[int]:
         year = getattr(calendar, key)
         require(year is None or year in ends, f"`periods.{key}`: no surveyed period ends in {year}. {years}")
 
-    def covered(end: int) -> bool:
+    def covered(end: int) -> np.bool:
         return np.isin(weeks_of(city, calendar, end), counted).mean() >= 0.5
 
     first = calendar.first or min(filter(covered, ends), default=np.inf)
@@ -65,25 +94,30 @@ def labelled_ends(city: City, calendar: Calendar) -> list[int]:
         f"No period has a survey at both ends and visits in half of its weeks. {years} The visits run from "
         f"{city.day(counted[0])} to {city.day(counted[-1])}. Check the `[periods]` section.",
     )
-    return ends
+    return tuple(ends)
 
 
-def unlabelled_ends(city: City, calendar: Calendar) -> list[int]:
+def unlabelled_ends(city: City, calendar: Calendar) -> tuple[int, ...]:
     """The periods that start at a survey and end after the last."""
     surveyed = city.surveyed
-    return [year + calendar.years for year in surveyed if year + calendar.years > surveyed[-1]]
+    return tuple(year + calendar.years for year in surveyed if year + calendar.years > surveyed[-1])
 
 
-def common_sectors(city: City, calendar: Calendar, ends: Sequence[int], config: LanduseConfig) -> list[str]:
+def common_sectors(city: City, calendar: Calendar, ends: Sequence[int], config: LanduseConfig) -> tuple[str, ...]:
     """The sectors that are a relation at the start of at least one of the periods."""
     counts = [
         ((city.mass[:, start - city.years.start] > 0) & (city.share(start) > 0)[:, None]).sum(0)
         for start in np.subtract(ends, calendar.years).tolist()
     ]
-    return [name for name, most in zip(city.sectors, np.max(counts, 0), strict=True) if most > config.sector_blocks]
+    return tuple(
+        name for name, most in zip(city.sectors, np.max(counts, 0), strict=True) if most > config.sector_blocks
+    )
 
 
-def cut(city: City, calendar: Calendar, ends: Sequence[int], config: LanduseConfig, sectors: list[str]) -> Panel:
+@once_per_city
+def cut(
+    city: City, calendar: Calendar, ends: tuple[int, ...], config: LanduseConfig, sectors: tuple[str, ...]
+) -> Panel:
     """The periods that end in `ends`, with `sectors` as relations. A period is about the blocks that start above 0."""
     starts = [end - calendar.years for end in ends]
     chosen = np.array([city.share(start) > 0 for start in starts])
@@ -104,17 +138,25 @@ def cut(city: City, calendar: Calendar, ends: Sequence[int], config: LanduseConf
         threshold=calendar.threshold,
     )
     channels = ["visits", "active places", "resilience", *city.weather]
-    return Panel(city, calendar, list(ends), rows, channels, list(known[0].columns), periods)
+    return Panel(
+        city=city,
+        calendar=calendar,
+        ends=ends,
+        rows=rows,
+        channels=channels,
+        attributes=list(known[0].columns),
+        sectors=sectors,
+        periods=periods,
+    )
 
 
-def with_columns(city: City, survey: list[str], weather: list[str]) -> tuple[City, list[str]]:
-    """The city with exactly these land-use and weather columns, in this order; and notes on those left out."""
-    notes = []
+def with_columns(city: City, survey: list[str], weather: list[str]) -> City:
+    """The city with exactly these land-use and weather columns, in this order."""
+    if (survey, weather) == (city.attributes, city.weather):
+        return city
     for table, wanted, present in (("land_use", survey, city.attributes), ("weather", weather, city.weather)):
         missing = ", ".join(f"`{name}`" for name in wanted if name not in present)
         require(not missing, f"{table}: the model was trained with {missing}. Add it, or name it in `columns`.")
-        if extra := [name for name in present if name not in wanted]:
-            notes.append(f"The model was not trained with these columns of {table}, and ignores: {', '.join(extra)}.")
     channels = [VISITS, PLACES, *(WEATHER + city.weather.index(name) for name in weather)]
     return replace(
         city,
@@ -123,13 +165,13 @@ def with_columns(city: City, survey: list[str], weather: list[str]) -> tuple[Cit
         weather=weather,
         series=city.series[..., channels],
         last_weeks=city.last_weeks[channels],
-    ), notes
+    )
 
 
 def _attributes(city: City, calendar: Calendar, start: int, config: LanduseConfig) -> pd.DataFrame:
-    groups = [attributes.surveyed(city, start)]
+    groups = [features.surveyed(city, start)]
     if config.history:
-        groups.append(attributes.history(city, start, calendar.years, calendar.threshold))
+        groups.append(features.history(city, start, calendar.years, calendar.threshold))
     return pd.concat(map(pd.DataFrame, groups), axis=1)
 
 
@@ -139,7 +181,7 @@ def _series(city: City, rows: np.ndarray, weeks: range, start: int) -> np.ndarra
     inside = (steps >= 0) & (steps < city.series.shape[1])
     series = np.where(inside[:, None], city.series[rows[:, None], steps * inside], np.nan)
     if np.isnan(city.series[..., PLACES]).all():
-        series[..., PLACES] = np.log1p(attributes.total_places(city, start))[rows, None]
+        series[..., PLACES] = np.log1p(features.total_places(city, start))[rows, None]
     index, known = resilience_index(np.expm1(series[..., VISITS], dtype=float))
     return np.insert(series, WEATHER, np.where(known, np.arcsinh(index), np.nan), axis=-1)
 

@@ -3,9 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from urbanshift_jax.landuse.data import SHARE, City
+from urbanshift_jax.landuse.data.city import SHARE, City
 
-Columns = dict[str, np.ndarray]
+type Columns = dict[str, np.ndarray]
+
+LOGGED = ("places", "commercial places", "other places", "turnover in the last period", "turnover in the last year")
+"""The attributes of `history` that are log(1 + a count)."""
 
 
 def surveyed(city: City, start: int) -> Columns:

@@ -1,18 +1,18 @@
 """Weeks that have not happened, and storms that did not: how visits and weather are supplied for them."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Float
 
 from urbanshift_jax.landuse.config import WEEKS_A_YEAR
-from urbanshift_jax.landuse.data import WEATHER, City
+from urbanshift_jax.landuse.data.city import WEATHER, City
 
 DECAYS = np.geomspace(0.02, 2, 13)
 
 
-class Response(NamedTuple):
+@dataclass(frozen=True)
+class EventResponse:
     """For each channel of `City.series`: the jump at an event of severity 1, and its decay a week."""
 
     jump: list[float]
@@ -20,11 +20,14 @@ class Response(NamedTuple):
 
     def to(self, event_weeks: np.ndarray, severity: np.ndarray, weeks: int) -> Float[np.ndarray, "blocks weeks _"]:
         """What these events add to the series, from week 0."""
-        parts = [jump * _impact(event_weeks, severity, weeks, decay) for jump, decay in zip(*self, strict=True)]
+        parts = [
+            jump * _impact(event_weeks, severity, weeks, decay)
+            for jump, decay in zip(self.jump, self.decay, strict=True)
+        ]
         return np.stack(parts, -1, dtype=np.float32)
 
 
-def fit_response(city: City) -> Response:
+def fit_response(city: City) -> EventResponse:
     """Least squares on changes over 52 weeks, which cancel a block's level and the season. It reads no label."""
     moves = city.series[:, WEEKS_A_YEAR:] - city.series[:, :-WEEKS_A_YEAR]
     moves = moves.reshape(-1, moves.shape[-1]).astype(float)
@@ -39,10 +42,10 @@ def fit_response(city: City) -> Response:
         jumps[index] = np.divide(pushes @ moves, energy, where=seen, out=np.zeros_like(energy))
         explained[index] = jumps[index] ** 2 * energy
     best = explained.argmax(0)
-    return Response(jumps[best, np.arange(len(best))].tolist(), DECAYS[best].tolist())
+    return EventResponse(jumps[best, np.arange(len(best))].tolist(), DECAYS[best].tolist())
 
 
-def supply(city: City, response: Response, weeks: int) -> City:
+def supply(city: City, response: EventResponse, weeks: int) -> City:
     """The city with series of at least `weeks` weeks.
 
     Each week after a channel's last repeats that week of its last 52, less the response to the events before that
@@ -57,7 +60,7 @@ def supply(city: City, response: Response, weeks: int) -> City:
     return replace(city, series=_possible(series))
 
 
-def add_event(city: City, week: int, severity: Float[np.ndarray, " blocks"], response: Response | None) -> City:
+def add_event(city: City, week: int, severity: Float[np.ndarray, " blocks"], response: EventResponse | None) -> City:
     """The city with one more event, to which its series respond unless `response` is None."""
     weeks, index = np.unique([*city.event_weeks, week], return_inverse=True)
     total = np.zeros((len(severity), len(weeks)), np.float32)

@@ -1,0 +1,1 @@
+"""From a city's tables to the periods that the model reads, and their splits."""
