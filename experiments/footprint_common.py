@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from experiments.common import Experiment, Overrides, spread
-from urbanshift_jax.footprint.examples import cut_examples, sides
-from urbanshift_jax.footprint.predictor import Predictor
+from urbanshift_jax.footprint.data.features import cut_examples
+from urbanshift_jax.footprint.data.splits import split_people
 from urbanshift_jax.report.figures import BLUE, figure
 
 QUICK = {"training.max_steps": 2, "model.stem": 2, "model.widths": [2], "model.bottleneck": 2, "model.condition": 2}
@@ -45,14 +45,15 @@ class HeldOut:
 
     def __init__(self, experiment: Experiment, seed: int) -> None:
         request = experiment.request()
-        self.study, self.data = request.study, request.read()
-        self.predictor = Predictor.of(experiment.trained(f"event-{seed}", {"training.seed": seed}))
-        self.examples = cut_examples(self.data, sides(self.data, self.study.split).test, self.data.event)
+        self.data = request.read()
+        self.predictor = experiment.trained(f"event-{seed}", {"training.seed": seed})
+        test = split_people(self.data, request.study.split).labelled(self.data).test
+        self.examples = cut_examples(self.data, test, self.data.event)
 
     def windows(self, chosen: np.ndarray, reliance_of: np.ndarray | None = None) -> list[np.ndarray]:
         """The cells before and after, and the probabilities, of the `chosen` people, perhaps with others' reliance."""
         examples = self.examples._make(values[chosen] for values in self.examples)
         examples = examples._replace(reliance=self.examples.reliance[chosen if reliance_of is None else reliance_of])
-        batches = self.predictor.windows(self.data, examples, self.study.training)
-        parts = [(batch.known, batch.visited, self.predictor.probability(batch.scores["model"])) for batch in batches]
+        batches = self.predictor.windows(self.data, examples)
+        parts = [(batch.known, batch.visited, batch.probability) for batch in batches]
         return [np.concatenate(part) for part in zip(*parts, strict=True)]

@@ -5,7 +5,8 @@ import pandas as pd
 
 from experiments.common import Experiment, main
 from experiments.footprint_common import QUICK, HeldOut
-from urbanshift_jax.footprint.figures import PANELS, panels
+from urbanshift_jax.footprint.figures import panels
+from urbanshift_jax.footprint.forecast import PANELS
 
 
 def run(experiment: Experiment) -> None:

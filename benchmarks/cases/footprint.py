@@ -5,17 +5,25 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+lazy import jax
+lazy import torch
 
 from benchmarks.case import Case, Sizes, Work
+lazy from benchmarks.engine import product_flops, step_work
+lazy from benchmarks.twins import footprint as twins
+lazy from urbanshift_jax.footprint.config import FootprintConfig
+lazy from urbanshift_jax.footprint.data.people import USE_CHANNELS, People
+lazy from urbanshift_jax.footprint.model import ConditionalUNet
+lazy from urbanshift_jax.footprint.step import gather
+lazy from urbanshift_jax.footprint.train import make_job
+lazy from urbanshift_jax.training import Training
 
 SIZES = {"batch": 16, "window": 100, "city": 200, "categories": 85, "people": 1024, "cells": 200}
 DAYS_BEFORE, DAYS_AFTER = 60, 15
 
 
-def random_people(sizes: Sizes) -> Any:
-    """A `People` of random numbers, with `cells` different cells in each person's window."""
-    from urbanshift_jax.footprint.people import People
-
+def random_people(sizes: Sizes) -> People:
+    """Random numbers, with `cells` different cells in each person's window."""
     random, count, window = np.random.default_rng(0), sizes["people"], sizes["window"]
     each, side, categories = min(sizes["cells"], window**2), sizes["city"], sizes["categories"]
     home = random.integers(side, size=(count, 2), dtype=np.int32)
@@ -35,30 +43,17 @@ def random_people(sizes: Sizes) -> Any:
         event=np.int32(DAYS_BEFORE),
         horizon=np.int32(DAYS_AFTER),
         context=random.dirichlet(np.ones(categories), (side, side)).astype(np.float32),
-        activity=random.random((1, side, side, 6), np.float32),
+        cell_use=random.random((1, side, side, USE_CHANNELS), np.float32),
     )
 
 
 def our_step(sizes: Sizes) -> Work:
-    from benchmarks.engine import step_work
-    from urbanshift_jax.footprint.config import FootprintConfig
-    from urbanshift_jax.footprint.step import make_job
-    from urbanshift_jax.training import Training
-
     ids, training = np.arange(sizes["people"], dtype=np.int32), Training(batch_size=sizes["batch"])
     job = make_job(random_people(sizes), ids, ids[:0], FootprintConfig(window=sizes["window"]), training)
     return step_work(job, training)
 
 
 def our_prediction(sizes: Sizes) -> Work:
-    import jax
-
-    from benchmarks.engine import product_flops
-    from urbanshift_jax.footprint.config import FootprintConfig
-    from urbanshift_jax.footprint.model import ConditionalUNet
-    from urbanshift_jax.footprint.step import gather
-    from urbanshift_jax.training import Training
-
     model = ConditionalUNet(FootprintConfig(window=sizes["window"]), Training().dtype)
     people, ids = jax.device_put((random_people(sizes), np.arange(sizes["batch"]) % sizes["people"]))
 
@@ -75,11 +70,6 @@ def our_prediction(sizes: Sizes) -> Work:
 
 def twin(sizes: Sizes, *, train: bool, shared: bool, compiled: bool) -> Work:
     """Channels-last with fused Adam; on a GPU also bfloat16, `cudnn.benchmark` and, when compiled, CUDA graphs."""
-    import torch
-
-    from benchmarks.twins import footprint as twins
-    from urbanshift_jax.footprint.config import FootprintConfig
-
     gpu, window, people = torch.cuda.is_available(), sizes["window"], random_people(sizes)
     device, config = "cuda" if gpu else "cpu", FootprintConfig(window=window)
     torch.backends.cudnn.benchmark = True

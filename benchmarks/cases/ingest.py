@@ -6,15 +6,22 @@ import sys
 import tempfile
 from pathlib import Path
 
+lazy import duckdb
+lazy import pandas as pd
+lazy import platformdirs
+
 from benchmarks.case import Case, Sizes, Work
+lazy from urbanshift_jax.footprint.data.features import cut_examples
+lazy from urbanshift_jax.footprint.data.read import read
+lazy from urbanshift_jax.footprint.simulate import simulate
+lazy from urbanshift_jax.footprint.study import FootprintStudy
+lazy from urbanshift_jax.tables import Audit
 
 EVENT, DAYS_AFTER = 60, 15
 
 
 def simulated_file(people: int) -> Path:
     """About 1,170 rows a person, kept between runs. Another process writes it, so that its memory is not counted."""
-    import platformdirs
-
     path = platformdirs.user_cache_path("urbanshift-benchmarks", ensure_exists=True) / f"pings-{people}.csv.gz"
     if not path.exists():
         subprocess.run([sys.executable, "-m", __spec__.name, str(people), path], check=True)
@@ -22,10 +29,6 @@ def simulated_file(people: int) -> Path:
 
 
 def write(people: int, path: Path) -> None:
-    import duckdb
-
-    from urbanshift_jax.footprint.simulate import simulate
-
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         part, whole = Path(folder) / "part.csv", Path(folder) / "whole.csv.gz"
         with gzip.open(whole, "wb", compresslevel=1) as file:
@@ -40,26 +43,17 @@ def write(people: int, path: Path) -> None:
 
 
 def ours(sizes: Sizes) -> Work:
-    import numpy as np
-
-    from urbanshift_jax.footprint.data import read
-    from urbanshift_jax.footprint.examples import cut_examples
-    from urbanshift_jax.footprint.study import FootprintStudy
-    from urbanshift_jax.tables import Audit
-
     study = FootprintStudy.model_validate({"pings": simulated_file(sizes["people"]), "event": EVENT})
 
     def run() -> object:
         data = read(study, Audit())
-        return data.visits, cut_examples(data, np.arange(len(data.ids)), data.event).home
+        return data.visits, cut_examples(data, data.everyone, data.event).home
 
     return Work(run)
 
 
 def with_pandas(path: Path) -> tuple:
     """Homes, and the cells visited before and after the event. Unlike ours, it keeps no dates and checks no value."""
-    import pandas as pd
-
     pings = pd.read_csv(path, dtype={"uid": "int32", "d": "int8", "t": "int8", "x": "int16", "y": "int16"})
     pings = pings[(pings.x != 999) & (pings.d < EVENT + DAYS_AFTER)]
     earlier = pings.d < EVENT

@@ -8,11 +8,11 @@ import pytest
 
 from urbanshift_jax.commands.request import Request
 from urbanshift_jax.errors import InputError
-from urbanshift_jax.footprint import data as reading
-from urbanshift_jax.footprint import examples, task
 from urbanshift_jax.footprint.config import FootprintConfig
+from urbanshift_jax.footprint.data import features
 from urbanshift_jax.footprint.simulate import simulate
 from urbanshift_jax.footprint.step import gather
+from urbanshift_jax.footprint.train import job
 
 H, W = (35.68, 139.70), (35.70, 139.76)
 
@@ -29,7 +29,7 @@ def dated(*rows, extra=()):
 
 
 def at_event(data):
-    return examples.cut_examples(data, np.arange(len(data.ids)), data.event)
+    return features.cut_examples(data, data.everyone, data.event)
 
 
 def cell(data, point):
@@ -106,7 +106,7 @@ def test_slots_that_may_be_hours_must_be_explained():
 def test_row_order_column_names_and_the_number_of_passes_change_nothing(monkeypatch):
     city = simulate(12, side=8)
     clean, _ = read(city.pings, places=city.places, event=city.event)
-    monkeypatch.setattr(reading, "ROWS_IN_A_PASS", 300)
+    monkeypatch.setattr("urbanshift_jax.footprint.data.pings.ROWS_IN_A_PASS", 300)
     pings = {"path": city.pings.sample(frac=1, random_state=0).rename(columns={"person": "who"})}
     pings["columns"] = {"person": "who"}
     assert_same(read(pings, places=city.places[::-1], event=city.event)[0], clean)
@@ -131,15 +131,15 @@ def test_a_study_that_cannot_train_says_why(keys, message):
     rows = [("a", f"2024-01-{day:02} 12:00", (H, W)[day % 2], "Cafe") for day in range(1, 12)]
     with pytest.raises(InputError, match=message):
         data, request = read(dated(*rows, extra=("category",)), **keys)
-        task.job(request.study, data)
+        job(request.study, data)
 
 
 def test_batches_at_the_event_and_at_earlier_cuts_hold_the_cells_that_pandas_finds():
     city = simulate(10, side=10, days_before=70, gridded=True)
     data, _ = read(city.pings, places=city.places, event=70, days_after=15)
-    parts = [at_event(data), *examples.earlier_examples(data, np.arange(10), 15)]
+    parts = [at_event(data), *features.earlier_examples(data, np.arange(10), 15)]
     assert [(len(part.cut), part.cut[0]) for part in parts] == [(10, 70), (10, 49), (5, 42)]
-    people, ids = examples.assemble(data, parts), np.arange(25)
+    people, ids = features.assemble(data, parts), np.arange(25)
     batch = jax.jit(partial(gather, config=FootprintConfig(window=5, history=1)))(people, ids, ids >= 0, None)
     for index, (person, cut, home) in enumerate(zip(people.person, people.cut, people.home, strict=True)):
         rows = city.pings.query(f"uid == {data.ids[person]}").eval(f"y = y + 1 - {home[0]}\nx = x + 1 - {home[1]}")
@@ -158,9 +158,9 @@ def test_no_input_depends_on_the_days_from_the_event_on():
     def inputs(pings):
         data, _ = read(pings, places=city.places, event=city.event, days_after=15)
         ids = np.arange(10)
-        found = gather_inputs(examples.assemble(data, [at_event(data)]), ids, ids >= 0, None).inputs
-        cells, recency, features, *rest = found.history
-        return found[:4], [values[cells < 36] for values in (cells, recency, features)], rest
+        found = gather_inputs(features.assemble(data, [at_event(data)]), ids, ids >= 0, None).inputs
+        cells, recency, listed, *rest = found.history
+        return found[:4], [values[cells < 36] for values in (cells, recency, listed)], rest
 
     gather_inputs = jax.jit(partial(gather, config=FootprintConfig(window=6, history=1)))
     jax.tree.map(partial(np.testing.assert_allclose, atol=1e-6), inputs(city.pings), inputs(city.pings.query("d < 42")))

@@ -7,7 +7,6 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 from importlib import import_module
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 
@@ -16,7 +15,7 @@ from benchmarks.cases import ingest
 from experiments.common import main
 from experiments.footprint_common import QUICK
 from urbanshift_jax.commands.request import Request
-from urbanshift_jax.footprint import examples
+from urbanshift_jax.footprint.data.features import cut_examples
 from urbanshift_jax.footprint.simulate import simulate
 from urbanshift_jax.tables import download_yjmob100k
 
@@ -58,10 +57,9 @@ def test_the_ingest_benchmarks_two_sides_find_the_same_homes_and_footprints(down
         table = data.city.locate(*where.T)
         return set(zip(data.ids[person].astype(int), table.y, table.x, strict=True))
 
-    everyone = np.arange(len(data.ids))
-    found = [cells(everyone, examples.cut_examples(data, everyone, 60).home)]
+    found = [cells(data.everyone, cut_examples(data, data.everyone, 60).home)]
     for days in ((0, 60), (60, 75)):
-        visits = data.visits.take(examples.days_in(data.visits, *days) > 0)
+        visits = data.visits.take(data.visits.days_in(*days) > 0)
         found.append(cells(visits.person, visits.cell))
     assert found == [set(zip(rows.uid, rows.y, rows.x, strict=True)) for rows in (homes, before, after)]
 

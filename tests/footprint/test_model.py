@@ -7,6 +7,7 @@ import pytest
 from urbanshift_jax.footprint.config import VARIANTS, FootprintConfig
 from urbanshift_jax.footprint.model import ConditionalUNet, History, Inputs
 from urbanshift_jax.footprint.step import weighted_loss
+lazy from benchmarks.twins import footprint as twins
 
 WINDOW = 11
 SMALL = FootprintConfig(WINDOW, stem=3, widths=(4, 6), bottleneck=8, condition=5)
@@ -86,7 +87,6 @@ def test_the_weight_of_eq_6_falls_on_visited_cells():
 )
 def test_outputs_loss_and_gradients_match_both_forms_of_the_twin(config):
     torch = pytest.importorskip("torch")
-    from benchmarks.twins import footprint as twins
 
     inputs, model = city_inputs(), ConditionalUNet(config)
     variables, visited = random_variables(model, inputs), np.roll(inputs.footprint, 1, 0)

@@ -1,8 +1,5 @@
 """The default model on the simulated city, from training to scenarios."""
 
-import json
-from dataclasses import replace
-
 import jax
 import numpy as np
 import pandas as pd
@@ -11,10 +8,11 @@ from sklearn.metrics import roc_auc_score
 
 from tests import examples as studies
 from urbanshift_jax.errors import InputError
-from urbanshift_jax.footprint import examples, task
-from urbanshift_jax.footprint.predictor import Predictor
+from urbanshift_jax.footprint.data import features
+from urbanshift_jax.footprint.data.splits import split_people
 from urbanshift_jax.footprint.simulate import simulate
-from urbanshift_jax.training.engine import fit
+from urbanshift_jax.footprint.study import FootprintScenario
+from urbanshift_jax.footprint.task import TASK
 
 pytestmark = pytest.mark.slow
 CITY = simulate()
@@ -25,11 +23,17 @@ def opened(**overrides):
     return request.study, request.read()
 
 
+def train(**overrides):
+    request = studies.request("footprint", **overrides)
+    data = request.read()
+    trained = studies.trained(request, data)
+    trained = TASK.predictor.restore(trained.weights, trained.metadata.model_dump(mode="json"))
+    return trained, request.study, data, TASK.evaluate(trained, request.study, data)
+
+
 @pytest.fixture(scope="module")
 def run():
-    study, data = opened()
-    trained, outcome = task.train(study, data, fit)
-    return replace(trained, facts=json.loads(json.dumps(trained.facts))), study, data, outcome
+    return train()
 
 
 def hub_cells(data):
@@ -38,7 +42,7 @@ def hub_cells(data):
 
 def ranking_of_hubs(trained, study, data):
     """Among hubs within reach, how well the forecast tells a test person's favourite category from the rest (AUC)."""
-    table = task.evaluate(trained, study.model_copy(update={"min_probability": 1e-30}), data).tables["predictions"]
+    table = TASK.evaluate(trained, study.model_copy(update={"min_probability": 1e-30}), data).tables["predictions"]
     hubs = pd.DataFrame(hub_cells(data), columns=["row", "column"]).reset_index(names="hub")
     table = table.merge(hubs).astype({"person": int})
     table = table[CITY.within_reach[table.person, table.hub]]
@@ -51,13 +55,12 @@ def test_it_learns_that_reliance_moves_people_and_cannot_without_reliance(run):
     assert all(comparison.low > 0 for comparison in outcome.comparisons)
     assert outcome.scores["test"]["model"]["calibration_error"] < 0.05
 
-    blind, _ = opened(model__concat=False, model__modulation=False)
-    assert ranking_of_hubs(task.train(blind, data, fit)[0], blind, data) < 0.6
+    assert ranking_of_hubs(*train(model__concat=False, model__modulation=False)[:3]) < 0.6
 
 
 def respond(run, **changes):
     trained, study, data, _ = run
-    outcome = task.scenario(trained, study, data, task.Scenario(**changes))
+    outcome = TASK.scenario(trained, study, data, FootprintScenario(**changes))
     hubs = pd.DataFrame(hub_cells(data), columns=["row", "column"]).merge(outcome.tables["cells"], "left")
     return outcome, hubs.assign(category=CITY.hubs.category, truth=CITY.hub_chances().sum(0))
 
@@ -102,74 +105,65 @@ def test_a_scenario_that_misses_the_city_is_refused(run, changes, message):
 
 def test_test_labels_change_no_weight_or_threshold(run):
     trained, study, data, outcome = run
-    pings, tested = CITY.pings.copy(), data.ids[examples.sides(data, study.split).test].astype(int)
+    pings, tested = CITY.pings.copy(), data.ids[split_people(data, study.split).test].astype(int)
     labels = pings.person.isin(tested) & (pings.time >= str(CITY.event))
     pings.loc[labels, ["lat", "category"]] = [40.3, "New"]
     pings.loc[labels & (pings.index % 2 == 0), "lat"] = 40.0
-    again, changed = task.train(*opened(pings=pings[~labels | (pings.person % 3 > 0)]), fit)
+    again, *_, changed = train(pings=pings[~labels | (pings.person % 3 > 0)])
     jax.tree.map(np.testing.assert_array_equal, again.weights, trained.weights)
-    assert json.loads(json.dumps(again.facts)) == trained.facts
+    assert again.metadata == trained.metadata
     assert changed.scores["test"]["model"]["f1"] < outcome.scores["test"]["model"]["f1"] / 2
-
-
-def test_five_people_score_the_same_in_batches_of_any_size(run):
-    def scores(size):
-        return task.evaluate(run[0], opened(split__test=5, training__batch_size=size)[0], run[2]).scores["test"][
-            "model"
-        ]
-
-    assert [scores(1), scores(4)] == [pytest.approx(scores(16), abs=1e-3)] * 2
 
 
 def test_people_whom_the_run_was_trained_on_are_never_scored(run):
     with pytest.raises(InputError, match=r"trained on .* of these test people"):
-        task.evaluate(run[0], opened(split__seed=1)[0], run[2])
+        TASK.evaluate(run[0], opened(split__seed=1)[0], run[2])
 
 
 def test_a_new_city_without_labels_is_predicted_and_its_differences_are_reported(run):
     other = simulate(30, side=17, categories=5, days_before=14, seed=1)
     study, data = opened(pings=other.pings[other.pings.time < str(other.event)], places=other.places)
-    outcome = task.predict(run[0], study, data, None)
+    outcome = TASK.predict(run[0], study, data, None)
     table = outcome.tables["predictions"]
     assert list(table)[:5] == ["person", "row", "column", "probability", "predicted"]
     assert set(table.person) == set(map(str, range(30)))
     assert table.row.between(0, data.city.grid.rows - 1).all()
     assert "ignores them: Category 5." in " ".join(outcome.notes)
-    assert "42 days of history, and this study has 14" in " ".join(outcome.notes)
+    assert "days of history is 14 (training: 42)" in " ".join(outcome.notes)
 
 
 def test_the_exported_function_gives_the_same_probabilities(run):
-    trained, study, data, _ = run
-    predictor, first = Predictor.of(trained), examples.cut_examples(data, np.array([0]), data.event)
-    (windows,) = predictor.windows(data, first, study.training)
-    people, forward = examples.assemble(data, [first]), task.forward(trained)
+    trained, _, data, _ = run
+    first = features.cut_examples(data, np.array([0]), data.event)
+    (windows,) = trained.windows(data, first)
+    people, forward = features.assemble(data, [first]), trained.export()
     found = jax.export.export(jax.jit(forward.function))(**forward.arguments).call(
         cells=people.cells[None].astype(np.int32),
         days=np.unpackbits(people.days, 1, bitorder="little")[None, :, : data.event] > 0,
         home=first.home,
         reliance=first.reliance,
         context=data.city.context,
-        activity=examples.activity(data, data.event),
+        activity=features.cell_use(data, data.event),
     )
-    np.testing.assert_allclose(found, predictor.probability(windows.scores["model"]), atol=1e-4)
+    np.testing.assert_allclose(found, windows.probability, atol=1e-4)
 
 
 def test_reports_name_nobody_place_nobody_and_map_no_small_crowd(run):
     study, data = opened(pings=CITY.pings.assign(person="secret" + CITY.pings.person.astype(str)))
     outcomes = [
-        task.evaluate(run[0], study, data),
-        task.predict(run[0], study, data, None),
-        task.scenario(run[0], study, data, task.Scenario(close=["Schools"])),
+        TASK.evaluate(run[0], study, data),
+        TASK.predict(run[0], study, data, None),
+        TASK.scenario(run[0], study, data, FootprintScenario(close=["Schools"])),
     ]
     for outcome in outcomes:
         shown = [outcome.finding, *outcome.notes]
         for section in outcome.sections:
             shown += [section.text, "" if section.table is None else section.table.to_csv()]
-            for axes in section.figure.axes if section.figure else ():
+            for axes in section.figure().axes if section.figure else ():
                 shown.append(axes.get_title())
                 assert not axes.images or not (len(axes.get_xticks()) or len(axes.get_yticks()))
         assert "secret" not in " ".join(shown)
-        (crowds,) = (section.figure for section in outcome.sections if section.title == "Visitors in each cell")
+        (crowds,) = (section.figure() for section in outcome.sections if section.title == "Visitors in each cell")
         assert min(axes.images[0].get_array().min() for axes in crowds.axes if axes.images) >= 5
         assert len(outcome.maps["cells"]) < data.city.grid.rows * data.city.grid.columns
     assert outcomes[0].maps["cells"][["observed", "expected"]].min().min() >= 5

@@ -58,18 +58,18 @@ class FootprintConfig:
         require(self.spatial or not self.concat, "concat joins reliance to the context, so it needs spatial = true")
 
 
-VARIANTS: dict[str, dict[str, bool]] = {
-    "plain": {"spatial": False, "concat": False, "modulation": False},
-    "spatial": {"spatial": True, "concat": False, "modulation": False},
-    "concat": {"spatial": True, "concat": True, "modulation": False},
-    "modulation": {"spatial": True, "concat": False, "modulation": True},
-    "full": {"spatial": True, "concat": True, "modulation": True},
-}
+VARIANTS = frozendict(
+    plain=frozendict(spatial=False, concat=False, modulation=False),
+    spatial=frozendict(spatial=True, concat=False, modulation=False),
+    concat=frozendict(spatial=True, concat=True, modulation=False),
+    modulation=frozendict(spatial=True, concat=False, modulation=True),
+    full=frozendict(spatial=True, concat=True, modulation=True),
+)
 """The rows of the paper's Table 1, as changes to a configuration."""
 
-PRESETS: dict[str, dict[str, Any]] = {
-    "paper": {"training": {"epochs": 50, "learning_rate": 1e-3}},
-    "default": {
+PRESETS: frozendict[str, dict[str, Any]] = frozendict(
+    paper={"training": {"epochs": 50, "learning_rate": 1e-3}},
+    default={
         "model": {
             "stem": 4,
             "widths": (8, 16),
@@ -82,4 +82,4 @@ PRESETS: dict[str, dict[str, Any]] = {
         },
         "training": {"epochs": 20, "learning_rate": 3e-3, "weight_decay": 0.01, "patience": 4, "decay_patience": 2},
     },
-}
+)

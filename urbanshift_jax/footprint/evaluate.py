@@ -1,73 +1,69 @@
-"""Calibrating on validation people, and scoring on test people."""
+"""Scoring the model and the baselines on the test people."""
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from urbanshift_jax.footprint import figures, metrics
+from urbanshift_jax.errors import require
+from urbanshift_jax.evaluation.bootstrap import Comparison, Score, compare
+from urbanshift_jax.evaluation.calibration import Reliability, reliability
+from urbanshift_jax.footprint import metrics
 from urbanshift_jax.footprint.baselines import BASELINES
-from urbanshift_jax.footprint.data import Data
-from urbanshift_jax.footprint.examples import cut_examples, outside_share, visitors
-from urbanshift_jax.footprint.metrics import Tally, Thresholds
-from urbanshift_jax.footprint.predict import Forecast, crowd_outputs
-from urbanshift_jax.footprint.predictor import Predictor, Windows
+from urbanshift_jax.footprint.data.features import cut_examples, outside_share
+from urbanshift_jax.footprint.data.splits import require_whole_labels, split_people
+from urbanshift_jax.footprint.data.visits import Data
+from urbanshift_jax.footprint.forecast import Answer, Crowd, Footprints, crowd_outputs, suppress
+from urbanshift_jax.footprint.metrics import Curve, Tally, Thresholds
+from urbanshift_jax.footprint.predictor import FootprintPredictor, cohort
 from urbanshift_jax.footprint.study import FootprintStudy
-from urbanshift_jax.report.content import Section
-from urbanshift_jax.report.figures import reliability_figure
-from urbanshift_jax.evaluation.bootstrap import Comparison, compare
-from urbanshift_jax.evaluation.calibration import fit_platt, reliability
-from urbanshift_jax.task import Outcome
+from urbanshift_jax.task import Results
 
 LIKELY = 0.01
 """Calibration is judged on cells at least this probable. The rest are so many that any model would look perfect."""
 
 
-def tally(
-    predictor: Predictor, study: FootprintStudy, data: Data, who: np.ndarray, also: Callable[[Windows], Any] = id
-) -> dict[str, Tally]:
-    """The model's and each baseline's cells of the people `who`. Each batch goes to `also` too."""
-    tallies = {method: Tally(len(who)) for method in ("model", *BASELINES)}
-    for windows in predictor.windows(data, cut_examples(data, who, data.event), study.training, baselines=True):
-        also(windows)
-        for method, counts in tallies.items():
-            counts.add(windows.scores[method], windows.known, windows.visited, windows.missed)
-    return tallies
+@dataclass(frozen=True, kw_only=True)
+class Evaluation(Answer):
+    """Scores, with each method's precision and recall, and the model's calibration if any cell is `LIKELY`."""
+
+    curves: Mapping[str, Curve]
+    calibration: Reliability | None
 
 
-def calibrate(predictor: Predictor, study: FootprintStudy, data: Data, who: np.ndarray) -> Predictor:
-    """Fit the probabilities, and every method's thresholds, to the validation people `who`."""
-    tallies = tally(predictor, study, data, who)
-    thresholds = {method: Thresholds.choose(counts) for method, counts in tallies.items()}
-    return replace(predictor, calibration=fit_platt(*tallies["model"].cases()), thresholds=thresholds)
+def evaluate(predictor: FootprintPredictor, study: FootprintStudy, data: Data) -> Evaluation | Results:
+    """Score the test people who were seen both before and after the event. With none, the results are empty."""
+    metadata = predictor.metadata
+    window = metadata.model.window
+    test = split_people(data, study.split).labelled(data).test
+    if not len(test):
+        return Results()
+    require_whole_labels(data)
+    if metadata.cohort == cohort(study, data):
+        trained = split_people(data, metadata.split)
+        known = np.isin(test, np.append(trained.train, trained.validation)).sum()
+        require(not known, f"The run was trained on {known:,} of these test people. Keep the [split] that it had.")
 
+    examples = cut_examples(data, test, data.event)
+    crowd = Crowd(data.city, window)
+    footprints = Footprints(test, study.min_probability, labelled=True)
+    tallies = {method: Tally(len(test)) for method in ("model", *BASELINES)}
+    for windows in predictor.windows(data, examples, baselines=True):
+        crowd.add(windows)
+        footprints.add(windows)
+        for method, tally in tallies.items():
+            tally.add(windows.scores[method], windows.known, windows.visited, windows.missed)
+    scores = {method: metrics.summarise(tally, metadata.thresholds[method]) for method, tally in tallies.items()}
 
-def evaluate(predictor: Predictor, study: FootprintStudy, data: Data, who: np.ndarray) -> Outcome:
-    """Score the model and the baselines on the test people `who`."""
-    forecast = Forecast(predictor, study, data, who)
-    tallies = tally(predictor, study, data, who, forecast.add)
-    scores = {method: metrics.summarise(counts, predictor.thresholds[method]) for method, counts in tallies.items()}
-    comparisons = _compare(tallies, predictor.thresholds, len(who)) if "average_precision" in scores["model"] else []
-
-    observed = visitors(data, data.event, data.event + data.horizon, who)
-    tables, maps, crowds = crowd_outputs(data.city, {"observed": observed, "expected": forecast.crowd.visitors})
-    sections = [
-        figures.ranking_section({method: counts.curve() for method, counts in tallies.items()}),
-        figures.people_section(forecast.panels, data.city.grid.cell_m, observed=True),
-        crowds,
-    ]
     logits, visited, counts = tallies["model"].cases()
-    likely = (probability := predictor.probability(logits)) >= LIKELY
-    if likely.any():
-        curve = reliability(probability[likely], visited[likely], counts[likely])
-        scores["model"]["calibration_error"] = curve.error
-        text = f"Cells with a probability of at least {LIKELY}, after calibration on the validation people."
-        sections.append(Section("Calibration", text, figure=reliability_figure({"model": curve})))
+    probability = predictor.probability(logits)
+    likely = probability >= LIKELY
+    calibration = reliability(probability[likely], visited[likely], counts[likely]) if likely.any() else None
+    if calibration:
+        scores["model"]["calibration_error"] = calibration.error
 
-    window, missed = predictor.config.window, tallies["model"].missed.sum()
+    missed = tallies["model"].missed.sum()
     protocol = {
         "event": str(study.event),
         "days_before": data.event,
@@ -75,30 +71,38 @@ def evaluate(predictor: Predictor, study: FootprintStudy, data: Data, who: np.nd
         "cell_metres": data.city.grid.cell_m,
         "grid": data.city.grid.shape,
         "window": window,
-        "test_people": len(who),
-        "visits_before_outside_window": outside_share(data, who, window),
+        "test_people": len(test),
+        "visits_before_outside_window": outside_share(data, examples, window),
         "cells_after_outside_window": float(missed / (missed + counts @ visited)),
         "pooling": "over all cells of the test people's windows; thresholds are the best for F1 on validation people",
     }
-    notes = [
-        f"{protocol['visits_before_outside_window']:.1%} of these people's visits before the event, and "
-        f"{protocol['cells_after_outside_window']:.1%} of the cells that they visited after it, lie outside their "
-        f"{window} × {window} windows. The `city_` scores count those cells as misses.",
-        *predictor.cautions(data),
-    ]
-    tables = {"predictions": forecast.table(labelled=True)} | tables
-    finding = _finding(scores, comparisons, len(who))
-    return Outcome(finding, {"test": scores}, comparisons, protocol, tables, maps, sections, notes)
+    observed = data.visitors(data.event, data.event + data.horizon, test)
+    crowds = {"observed": suppress(observed), "expected": suppress(crowd.visitors)}
+    tables, maps = crowd_outputs(data.city, crowds)
+    return Evaluation(
+        scores={"test": scores},
+        comparisons=_compare(tallies, metadata.thresholds, len(test)) if visited.any() else [],
+        protocol=protocol | metadata.people,
+        tables={"predictions": footprints.table(data)} | tables,
+        maps=maps,
+        personal=["predictions"],
+        cell_m=data.city.grid.cell_m,
+        crowds=crowds,
+        panels=footprints.panels(),
+        novelty=predictor.novelty(data),
+        curves={method: tally.curve() for method, tally in tallies.items()},
+        calibration=calibration,
+    )
 
 
 def _compare(tallies: Mapping[str, Tally], thresholds: Mapping[str, Thresholds], people: int) -> list[Comparison]:
-    def drawn_f1(cells: np.ndarray, drawn: np.ndarray) -> float:
+    def f1(cells: np.ndarray, drawn: np.ndarray) -> float:
         return metrics.f1(np.tensordot(drawn, cells, 1))
 
-    scorers: dict[str, dict[str, Any]] = defaultdict(dict)
-    for method, counts in tallies.items():
-        scorers["average_precision"][method] = counts.curve().average_precision
-        scorers["f1"][method] = partial(drawn_f1, metrics.confusion(counts, thresholds[method].overall).sum(1))
+    scorers: dict[str, dict[str, Score]] = {"average_precision": {}, "f1": {}}
+    for method, tally in tallies.items():
+        scorers["average_precision"][method] = tally.curve().average_precision
+        scorers["f1"][method] = partial(f1, metrics.confusion(tally, thresholds[method].overall).sum(1))
     groups = len(tallies["model"].missed)
     units = "people" if groups == people else f"people, in {groups} groups"
     return [
@@ -106,16 +110,3 @@ def _compare(tallies: Mapping[str, Tally], thresholds: Mapping[str, Thresholds],
         for metric, methods in scorers.items()
         for comparison in compare(methods, groups, group="test", metric=metric, units=units)
     ]
-
-
-def _finding(scores: Mapping[str, Mapping[str, float]], comparisons: list[Comparison], people: int) -> str:
-    if not comparisons:
-        return f"None of the {people:,} test people visited a cell of their window, so there is nothing to rank."
-    best = min((one for one in comparisons if one.metric == "average_precision"), key=lambda one: one.difference)
-    ours, theirs = (scores[method]["average_precision"] for method in ("model", best.baseline))
-    verdict = "beats" if best.difference > 0 else "loses to" if best.difference < 0 else "ties with"
-    doubt = "; the difference is within the sampling error" if best.low <= 0 <= best.high else ""
-    return (
-        f"On {people:,} test people, the model {verdict} the best baseline ({BASELINES[best.baseline]}), with an "
-        f"average precision of {ours:.3f} against {theirs:.3f}{doubt}."
-    )

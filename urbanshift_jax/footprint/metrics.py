@@ -1,6 +1,7 @@
 """Scores pooled over people's cells, from histograms whose size does not grow with the number of people."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -35,14 +36,15 @@ class Tally:
             self.missed[group] += outside
             self._added += 1
 
-    def curve(self, *, new: bool = False, city: bool = False) -> "Curve":
+    def curve(self, *, new: bool = False, city: bool = False) -> Curve:
         """Over all cells or only those `new` to the person; with `city`, cells outside the windows count as misses."""
         counts = self.counts[:, 0] if new else self.counts.sum(1, dtype=np.int32)
         above = np.cumsum(counts[..., ::-1], -1)
         # Precision and recall are needed only where a visited cell lies.
         steps = np.flatnonzero(counts[:, 1, ::-1].any(0))
-        hits, false_alarms = above[:, 1, steps].astype(float), above[:, 0, steps]
-        return Curve(EDGES[::-1][steps], hits, hits + false_alarms, above[:, 1, -1] + city * self.missed)
+        hits = above[:, 1, steps].astype(float)
+        visited = above[:, 1, -1] + city * self.missed
+        return Curve(thresholds=EDGES[::-1][steps], hits=hits, marked=hits + above[:, 0, steps], visited=visited)
 
     def cases(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The finite scores that occur, whether the cell was visited, and the number of such cells."""
@@ -76,14 +78,15 @@ class Curve(NamedTuple):
         return float(self.thresholds[f1.argmax()]) if f1.any() else 0.0
 
 
-class Thresholds(NamedTuple):
+@dataclass(frozen=True)
+class Thresholds:
     """The scores from which a cell is predicted: among all cells, and when only new cells are asked for."""
 
     overall: float
     new: float
 
     @classmethod
-    def choose(cls, tally: Tally) -> "Thresholds":
+    def choose(cls, tally: Tally) -> Self:
         """The best for F1 on these (validation) people."""
         return cls(tally.curve().best_threshold(), tally.curve(new=True).best_threshold())
 
@@ -116,7 +119,7 @@ def summarise(tally: Tally, thresholds: Thresholds) -> dict[str, float]:
         "precision": _ratio(cells[1, 1], cells[:, 1].sum()),
         "iou": _ratio(cells[1, 1], cells.sum() - cells[0, 0]),
         "city_average_precision": tally.curve(city=True).average_precision(),
-        "city_f1": f1(cells, tally.missed.sum()),
+        "city_f1": f1(cells, int(tally.missed.sum())),
         **{f"{name}recall": _ratio(part[1, 1], part[1].sum()) for name, part in parts.items()},
         **{f"{name}pixel_accuracy": _ratio(part.trace(), part.sum()) for name, part in parts.items()},
     }

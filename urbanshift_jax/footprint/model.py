@@ -33,7 +33,7 @@ class History(NamedTuple):
     recency: Float[Array, "batch slots"]
     features: Float[Array, "batch slots features"]
     person: Float[Array, "batch traits"]
-    maps: Float[Array, "batch window window measures"]
+    maps: Float[Array, "batch window window channels"]
 
 
 class Inputs(NamedTuple):
@@ -78,7 +78,8 @@ class ConditionalUNet(nn.Module):
         axis_name: str | None = None,
     ) -> Float[Array, "batch window window"]:
         """Float32 logits. With `train`, batch norm uses the `valid` examples on all devices of `axis_name`."""
-        config, dtype = self.config, self.dtype
+        config = self.config
+        dtype = self.dtype
         if config.history and inputs.history is None:
             raise ValueError("A model with config.history needs Inputs.history.")
         history = inputs.history if config.history else None
@@ -125,7 +126,8 @@ class _Stem(nn.Module):
 
     @nn.compact
     def __call__(self, inputs: Inputs, history: History | None) -> tuple[Array, Array | None]:
-        config, maps = self.config, inputs.footprint[..., None]
+        config = self.config
+        maps = inputs.footprint[..., None]
         if history is not None:
             maps = jnp.concatenate([maps, history.maps], -1)
         footprint = Conv3x3(config.stem, self.dtype, name="footprint")(maps)
@@ -145,7 +147,8 @@ class _Stem(nn.Module):
 
     def _encode(self, inputs: Inputs) -> Array:
         """Convolve the whole city once and crop, or else convolve each person's bordered window."""
-        maps, kernel = inputs.context.astype(self.dtype), self._kernel("context", inputs.context).astype(self.dtype)
+        maps = inputs.context.astype(self.dtype)
+        kernel = self._kernel("context", inputs.context).astype(self.dtype)
         if inputs.origins is None:
             return conv3x3(maps, kernel)[:, 1:-1, 1:-1]
         (city,) = conv3x3(jnp.pad(maps, ((1, 1), (1, 1), (0, 0)))[None], kernel)
@@ -174,12 +177,13 @@ class _HistoryHead(nn.Module):
 
     @nn.compact
     def __call__(self, history: History) -> Array:
-        (batch, window, _, measures), slots = history.maps.shape, history.cells.shape[1]
+        batch, window, _, channels = history.maps.shape
+        slots = history.cells.shape[1]
 
         def linear(name: str, values: Array) -> Array:
             return nn.Dense(1, kernel_init=nn.initializers.zeros, name=name)(values)[..., 0]
 
-        there = jnp.take_along_axis(history.maps.reshape(batch, -1, measures), history.cells[..., None], 1, mode="clip")
+        there = jnp.take_along_axis(history.maps.reshape(batch, -1, channels), history.cells[..., None], 1, mode="clip")
         features = jnp.concatenate([history.features, there, jnp.repeat(history.person[:, None], slots, 1)], -1)
         features = jnp.concatenate([features, _Perceptron(self.width, name="cells")(features)], -1)
         known = jnp.log(history.recency / 2 + 0.01) + linear("known", features) - RARE

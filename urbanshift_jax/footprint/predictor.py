@@ -1,180 +1,229 @@
 """A trained network with its calibration, run over people a batch at a time."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from functools import partial
-from typing import Any, NamedTuple, Self
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+import pydantic
+from jaxtyping import Array, PyTree
 from scipy import special
 
 from urbanshift_jax.errors import require
-from urbanshift_jax.footprint.baselines import baseline_scores
+from urbanshift_jax.evaluation.calibration import fit_platt
+from urbanshift_jax.evaluation.ranges import Range, departures, ranges_of
+from urbanshift_jax.footprint.baselines import BASELINES, baseline_scores
 from urbanshift_jax.footprint.config import FootprintConfig
-from urbanshift_jax.footprint.data import Data
-from urbanshift_jax.footprint.examples import Examples, assemble, days_in
-from urbanshift_jax.footprint.metrics import Thresholds
+from urbanshift_jax.footprint.data.features import Examples, assemble, cut_examples
+from urbanshift_jax.footprint.data.people import USE_CHANNELS, Entries, People, Setting, look_up, model_inputs
+from urbanshift_jax.footprint.data.splits import split_people
+from urbanshift_jax.footprint.data.visits import Data
+from urbanshift_jax.footprint.forecast import Crowd, Footprints, Forecast, Novelty, Windows, crowd_outputs, suppress
+from urbanshift_jax.footprint.metrics import Tally, Thresholds
 from urbanshift_jax.footprint.model import ConditionalUNet, Inputs
-from urbanshift_jax.footprint.people import Entries, People, Setting, look_up, model_inputs
 from urbanshift_jax.footprint.resample import crop, paint
-from urbanshift_jax.task import Forward, Trained
-from urbanshift_jax.training import Training
+from urbanshift_jax.footprint.study import FootprintStudy, SplitSettings
+from urbanshift_jax.inference import each_batch
+from urbanshift_jax.task import Forward, Metadata
 
-
-class Windows(NamedTuple):
-    """A batch of people's windows.
-
-    Attributes:
-        person: Indices into `Data.ids`.
-        origins: The city's row and column at each window's first cell.
-        known, visited: The cells visited before the event, and after it.
-        missed: How many cells each person visited after the event outside their window.
-        scores: The model's logits, which are −∞ beyond the city's edge; and the baselines' scores, if asked for.
-    """
-
-    person: np.ndarray
-    origins: np.ndarray
-    known: np.ndarray
-    visited: np.ndarray
-    missed: np.ndarray
-    scores: dict[str, np.ndarray]
+HORIZON = "days after the event"
+CELL = "metres to a cell"
 
 
 @dataclass(frozen=True)
-class Predictor:
-    """What a run stores. It holds nothing about any one person.
+class Calibration:
+    """A probability is `sigmoid(slope · logit + offset)`."""
+
+    slope: float = 1.0
+    offset: float = 0.0
+
+
+class FootprintMetadata(Metadata):
+    """It holds nothing about any one person.
 
     Attributes:
-        variables: The network's weights.
         categories: The order of the network's categories.
-        trained_on: `measure` of the training data.
-        calibration: A probability is `sigmoid(slope · logit + offset)`.
+        trained_on: `sizes` of the training data.
         thresholds: Each method's, on the scale of its scores.
+        cohort, split: By which the run knows its training people again.
+        people: How many labelled people trained and validated it.
     """
 
-    variables: dict[str, Any]
-    config: FootprintConfig
+    model: FootprintConfig
     categories: tuple[str, ...]
     trained_on: dict[str, float]
-    calibration: tuple[float, float]
+    calibration: Calibration = Calibration()
     thresholds: dict[str, Thresholds]
+    cohort: str
+    split: SplitSettings
+    people: dict[str, int] = pydantic.Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class FootprintPredictor:
+    """What a run stores."""
+
+    weights: dict[str, Any]
+    metadata: FootprintMetadata
 
     @classmethod
-    def of(cls, trained: Trained) -> Self:
-        facts = trained.facts
-        return cls(
-            trained.weights,
-            FootprintConfig(**facts["model"]),
-            tuple(facts["categories"]),
-            facts["trained_on"],
-            (facts["calibration"]["slope"], facts["calibration"]["offset"]),
-            {method: Thresholds(**values) for method, values in facts["thresholds"].items()},
+    def calibrate(cls, weights: PyTree, study: FootprintStudy, data: Data) -> Self:
+        """Fit the probabilities, and every method's thresholds, to the validation people."""
+        split = split_people(data, study.split).labelled(data)
+        metadata = FootprintMetadata(
+            model=study.model,
+            categories=data.city.categories,
+            trained_on=sizes(data),
+            thresholds={"model": Thresholds(overall=0.0, new=0.0)},
+            cohort=cohort(study, data),
+            split=study.split,
+            people={"train_people": len(split.train), "validation_people": len(split.validation)},
+        )
+        raw = cls(jax.tree.map(lambda members: members[0], weights), metadata)
+        tallies = {method: Tally(len(split.validation)) for method in ("model", *BASELINES)}
+        for windows in raw.windows(data, cut_examples(data, split.validation, data.event), baselines=True):
+            for method, tally in tallies.items():
+                tally.add(windows.scores[method], windows.known, windows.visited, windows.missed)
+        fitted = {
+            "calibration": Calibration(*fit_platt(*tallies["model"].cases())),
+            "thresholds": {method: Thresholds.choose(tally) for method, tally in tallies.items()},
+        }
+        return cls(raw.weights, metadata.model_copy(update=fitted))
+
+    @classmethod
+    def restore(cls, weights: dict[str, Any], metadata: Mapping[str, Any]) -> Self:
+        """From a run folder."""
+        return cls(weights, FootprintMetadata.model_validate(metadata))
+
+    def predict(self, study: FootprintStudy, data: Data, days: int | None = None) -> Forecast:
+        """Everyone who was seen before the event. Whatever the table holds from the event on plays no part."""
+        require(days is None, "footprint takes no --days: a model predicts the `days_after` that it was trained with.")
+        crowd = Crowd(data.city, self.metadata.model.window)
+        footprints = Footprints(data.everyone, study.min_probability, labelled=False)
+        for windows in self.windows(data, cut_examples(data, data.everyone, data.event)):
+            crowd.add(windows)
+            footprints.add(windows)
+        days = int(self.metadata.trained_on[HORIZON])
+        earlier = data.visitors(data.event - days, data.event)
+        crowds = {"earlier": suppress(earlier), "expected": suppress(crowd.visitors)}
+        tables, maps = crowd_outputs(data.city, crowds)
+        return Forecast(
+            tables={"predictions": footprints.table(data)} | tables,
+            maps=maps,
+            personal=["predictions"],
+            cell_m=data.city.grid.cell_m,
+            crowds=crowds,
+            panels=footprints.panels(),
+            novelty=self.novelty(data),
+            event=str(study.event),
+            days=days,
+            people=len(data.ids),
+            expected=crowd.visitors.sum(),
+            earlier=earlier.sum(),
         )
 
-    def stored(self) -> Trained:
-        facts = {
-            "model": asdict(self.config),
-            "categories": list(self.categories),
-            "trained_on": self.trained_on,
-            "calibration": dict(zip(("slope", "offset"), self.calibration, strict=True)),
-            "thresholds": {method: values._asdict() for method, values in self.thresholds.items()},
-        }
-        return Trained(self.variables, facts)
-
-    def probability(self, logits: np.ndarray) -> np.ndarray:
-        """The calibrated probability of a visit."""
-        return special.expit(self.calibration[0] * logits + self.calibration[1])
-
-    def windows(self, data: Data, examples: Examples, training: Training, baselines: bool = False) -> Iterator[Windows]:
-        """Run the network, with the batch size and precision of `training`."""
-        people, variables = jax.device_put((self._in_own_categories(assemble(data, [examples]), data), self.variables))
-        model, count = ConditionalUNet(self.config, training.dtype), len(examples.person)
-        for start in range(0, count, training.batch_size):
-            ids = np.minimum(np.arange(start, start + training.batch_size), count - 1).astype(np.int32)
-            inputs, windows = _gather(people, ids, self.config, baselines)
-            windows = windows._replace(
-                person=examples.person[ids], scores={"model": _logits(variables, inputs, model)} | windows.scores
-            )
-            windows = jax.tree.map(lambda values, real=count - start: np.asarray(values)[:real], windows)
-            require(
-                not np.isnan(windows.scores["model"]).any(), "The model's output is NaN. Train it again in float32."
-            )
-            yield windows
-
-    def cautions(self, data: Data) -> list[str]:
-        """How `data` differs from what the model was trained on."""
-        notes = []
-        if unseen := sorted(set(data.city.categories) - set(self.categories)):
-            listed = ", ".join(unseen[:5]) + (", …" if len(unseen) > 5 else "")
-            notes.append(
-                f"{len(unseen)} of the {len(data.city.categories)} categories were not seen in training, and the "
-                f"model ignores them: {listed}."
-            )
-        for name, now in measure(data).items():
-            then, leeway = self.trained_on[name], 1 if name in ("days after the event", "metres to a cell") else 2
-            if not then / leeway <= now <= then * leeway:
-                notes.append(f"The model was trained with {then:,.0f} {name}, and this study has {now:,.0f}.")
-        if data.last_day < data.event - 7:
-            notes.append(f"The pings end {data.event - data.last_day} days before the event, so the history is stale.")
-        return notes
-
-    def forward(self) -> Forward:
+    def export(self) -> Forward:
         """Calibrated probabilities (batch, window, window), from arrays that need nothing of this package."""
-        model, window = ConditionalUNet(self.config), self.config.window
+        config = self.metadata.model
+        calibration = self.metadata.calibration
 
-        def function(cells: Any, days: Any, home: Any, reliance: Any, context: Any, activity: Any) -> jax.Array:
-            activity = crop(activity, home - window // 2, window)
-            setting = Setting(home, reliance, jnp.ones(home.shape[0], bool), context, activity)
+        def function(cells: Array, days: Array, home: Array, reliance: Array, context: Array, activity: Array) -> Array:
+            cell_use = crop(activity, home - config.window // 2, config.window)
+            setting = Setting(home, reliance, jnp.ones(home.shape[0], bool), context, cell_use)
             ages = jnp.broadcast_to(days.shape[2] - jnp.arange(days.shape[2]), days.shape[::2])
-            entries = Entries(setting.place(cells, window), days, ages, jnp.zeros(days.shape[:2], bool))
-            logits = _logits(self.variables, model_inputs(entries, setting, self.config), model)
-            return jax.nn.sigmoid(self.calibration[0] * logits + self.calibration[1])
+            entries = Entries(setting.place(cells, config.window), days, ages, visited=jnp.zeros(days.shape[:2], bool))
+            logits = _logits(config, self.weights, model_inputs(entries, setting, config))
+            return jax.nn.sigmoid(calibration.slope * logits + calibration.offset)
 
         batch, slots, days, rows, columns = jax.export.symbolic_shape("batch, slots, days, rows, columns")
+        categories = len(self.metadata.categories)
         arguments = {
             "cells": ((batch, slots, 2), jnp.int32),
             "days": ((batch, slots, days), bool),
             "home": ((batch, 2), jnp.int32),
-            "reliance": ((batch, len(self.categories)), jnp.float32),
-            "context": ((rows, columns, len(self.categories)), jnp.float32),
-            "activity": ((rows, columns, 6), jnp.float32),
+            "reliance": ((batch, categories), jnp.float32),
+            "context": ((rows, columns, categories), jnp.float32),
+            "activity": ((rows, columns, USE_CHANNELS), jnp.float32),
         }
         return Forward(function, {name: jax.ShapeDtypeStruct(*kind) for name, kind in arguments.items()})
 
+    def probability(self, logits: np.ndarray) -> np.ndarray:
+        """The calibrated probability of a visit."""
+        return special.expit(self.metadata.calibration.slope * logits + self.metadata.calibration.offset)
+
+    def windows(self, data: Data, examples: Examples, baselines: bool = False) -> Iterator[Windows]:
+        """Run the network over the examples."""
+        config = self.metadata.model
+        people = self._in_own_categories(assemble(data, [examples]), data)
+        # An example's largest array is the first block's maps, its days, or its affinity to each cell of the city.
+        features = max(config.widths[0], 16)
+        cost = max(config.window**2 * features, people.slots.size * data.event, people.context[..., 0].size)
+        ids = np.arange(len(examples.person), dtype=np.int32)
+        for batch in each_batch(_run, (config, baselines), (self.weights, people), ids, cost=cost):
+            logits = batch["scores"]["model"]
+            yield Windows(
+                person=examples.person[batch.pop("ids")],
+                probability=self.probability(logits),
+                predicted=logits >= self.metadata.thresholds["model"].overall,
+                **batch,
+            )
+
+    def novelty(self, data: Data) -> Novelty:
+        """How `data` differs from what the model was trained on."""
+        trained = self.metadata.trained_on
+        tolerated = {name: Range(size / 2, size * 2) for name, size in trained.items() if name not in (HORIZON, CELL)}
+        return Novelty(
+            categories=sorted(set(data.city.categories) - set(self.metadata.categories)),
+            departures=departures(ranges_of(trained), ranges_of(sizes(data)), tolerated),
+            silent_days=data.event - data.last_day,
+        )
+
     def _in_own_categories(self, people: People, data: Data) -> People:
-        if data.city.categories == self.categories:
+        if data.city.categories == self.metadata.categories:
             return people
-        index = pd.Index(data.city.categories).get_indexer(self.categories)
+        index = pd.Index(data.city.categories).get_indexer(self.metadata.categories)
         context, reliance = (shares[..., index] * (index >= 0) for shares in (people.context, people.reliance))
         return people._replace(context=context, reliance=reliance)
 
 
-def measure(data: Data) -> dict[str, float]:
+def sizes(data: Data) -> dict[str, float]:
     """The sizes that a model depends on, all from before the event."""
-    days = np.bincount(data.visits.person, days_in(data.visits, 0, data.event))
+    days = np.bincount(data.visits.person, data.visits.days_in(0, data.event))
     return {
-        "days after the event": float(data.horizon),
-        "metres to a cell": float(data.city.grid.cell_m),
+        HORIZON: float(data.horizon),
+        CELL: float(data.city.grid.cell_m),
         "days of history": float(data.event),
         "visits in the median person's history": float(np.median(days)),
     }
 
 
-@partial(jax.jit, static_argnums=(2, 3))
-def _gather(people: People, ids: jax.Array, config: FootprintConfig, baselines: bool) -> tuple[Inputs, Any]:
+def cohort(study: FootprintStudy, data: Data) -> str:
+    """One hash of the event and of everyone's ids together."""
+    return hashlib.sha256("\n".join([str(study.event), *data.ids]).encode()).hexdigest()
+
+
+def _run(static: tuple[FootprintConfig, bool], shared: tuple[PyTree, People], ids: Array) -> dict[str, PyTree]:
+    config, baselines = static
+    variables, people = shared
     entries, setting = look_up(people, ids, config.window)
     inputs = model_inputs(entries, setting, config)
     visited = paint(entries.cells, entries.visited, config.window)
-    missed = entries.visited.sum(1) - visited.sum((1, 2))
     scores = baseline_scores(entries, config.window) if baselines else {}
-    fields: Any = (ids, inputs.origins, inputs.footprint > 0, visited, missed, scores)
-    return inputs, Windows(*fields)
+    return {
+        "ids": ids,
+        "origins": inputs.origins,
+        "known": inputs.footprint > 0,
+        "visited": visited,
+        "missed": entries.visited.sum(1) - visited.sum((1, 2)),
+        "scores": scores | {"model": _logits(config, variables, inputs)},
+    }
 
 
-@partial(jax.jit, static_argnums=2)
-def _logits(variables: Any, inputs: Any, model: ConditionalUNet) -> jax.Array:
-    in_city = crop(jnp.ones((*inputs.context.shape[:2], 1), bool), inputs.origins, model.config.window)[..., 0]
-    return jnp.where(in_city, jnp.asarray(model.apply(variables, inputs)), -jnp.inf)
+def _logits(config: FootprintConfig, variables: PyTree, inputs: Inputs) -> Array:
+    assert inputs.origins is not None
+    in_city = crop(jnp.ones((*inputs.context.shape[:2], 1), bool), inputs.origins, config.window)[..., 0]
+    return jnp.where(in_city, ConditionalUNet(config).apply(variables, inputs), -jnp.inf)

@@ -63,7 +63,8 @@ def upsample(
     maps: Float[Array, "batch side//2 side//2 inputs"], kernel: Float[Array, "inputs 2 2 features"], side: int
 ) -> Float[Array, "batch side side features"]:
     """A 2×2 transposed convolution, which is one matrix product, padded to the side that pooling rounded down."""
-    (batch, half, _, inputs), features = maps.shape, kernel.shape[-1]
+    batch, half, _, inputs = maps.shape
+    features = kernel.shape[-1]
     cells = maps.reshape(-1, inputs)
     rows = [
         (cells @ kernel[:, row].reshape(inputs, -1)).reshape(batch, half, 1, half * 2 * features) for row in range(2)

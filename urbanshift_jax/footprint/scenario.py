@@ -1,28 +1,82 @@
 """What if places close, or people come to rely on other services? The model's response, beside its base case."""
 
 import difflib
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from urbanshift_jax.errors import InputError, require
-from urbanshift_jax.footprint import figures
-from urbanshift_jax.footprint.city import City, NumberedGrid, shares
-from urbanshift_jax.footprint.data import Data
-from urbanshift_jax.footprint.examples import Examples, cut_examples, reliance
-from urbanshift_jax.footprint.predict import Crowd, cell_outputs
-from urbanshift_jax.footprint.predictor import Predictor
+from urbanshift_jax.evaluation.cases import side_by_side
+from urbanshift_jax.footprint.data.city import City, NumberedGrid, shares
+from urbanshift_jax.footprint.data.features import Examples, cut_examples, reliance
+from urbanshift_jax.footprint.data.visits import Data
+from urbanshift_jax.footprint.forecast import FEWEST_PEOPLE, PANELS, Answer, Crowd, cell_outputs, suppress
+from urbanshift_jax.footprint.predictor import FootprintPredictor
 from urbanshift_jax.footprint.study import Area, FootprintScenario, FootprintStudy
-from urbanshift_jax.report.content import Section
-from urbanshift_jax.task import Outcome
 
-SERVICES_SHOWN = 12
+
+@dataclass(frozen=True, kw_only=True)
+class Response(Answer):
+    """Both cases. Its `panels` are of the people whose footprints change most.
+
+    Attributes:
+        difference: Visitors in the scenario minus those in the base case, or NaN where they are suppressed.
+        ignores_reliance: Whether the scenario changes reliance, and the model does not see it.
+    """
+
+    difference: np.ndarray
+    closes: bool
+    ignores_reliance: bool
+
+
+def run(predictor: FootprintPredictor, study: FootprintStudy, data: Data, scenario: FootprintScenario) -> Response:
+    """Both cases for everyone who was seen before the event."""
+    config = predictor.metadata.model
+    examples = cut_examples(data, data.everyone, data.event)
+    changed_data, changed_examples = apply(scenario, data, examples)
+    base = Crowd(data.city, config.window)
+    changed = Crowd(data.city, config.window)
+    totals = []
+    extremes = np.zeros((2, 0, config.window, config.window), np.float32)
+    for first, second in zip(
+        predictor.windows(data, examples), predictor.windows(changed_data, changed_examples), strict=True
+    ):
+        base.add(first)
+        changed.add(second)
+        both = np.array([first.probability, second.probability])
+        totals.append(np.column_stack([*both.sum((2, 3)), _movement(both)]))
+        extremes = np.concatenate([extremes, both], 1)
+        extremes = extremes[:, np.argsort(-_movement(extremes), stable=True)[:PANELS]]
+
+    each = pd.DataFrame(np.concatenate(totals), columns=["base", "scenario", "movement"])
+    people = side_by_side(each.base, each.scenario).assign(movement=each.movement)
+    people.insert(0, "person", pd.Series(data.ids, dtype="str"))
+    services = side_by_side(_services(data.city, base), _services(changed_data.city, changed))
+    services = services.sort_values("difference", key=abs, ascending=False, kind="stable").reset_index(names="category")
+
+    shown = np.maximum(base.visitors, changed.visitors) >= FEWEST_PEOPLE
+    cells = side_by_side(pd.Series(base.visitors[shown]), pd.Series(changed.visitors[shown]))
+    tables, maps = cell_outputs(data.city, shown, cells)
+    return Response(
+        tables=tables
+        | {"services": services, "people": people.sort_values("movement", ascending=False, kind="stable")},
+        maps=maps,
+        personal=["people"],
+        cell_m=data.city.grid.cell_m,
+        crowds={"base": suppress(base.visitors), "scenario": suppress(changed.visitors)},
+        panels={"base": extremes[0], "scenario": extremes[1]},
+        novelty=predictor.novelty(data),
+        difference=np.where(shown, changed.visitors - base.visitors, np.nan),
+        closes=bool(scenario.close or scenario.close_areas),
+        ignores_reliance=bool(scenario.reliance) and not (config.concat or config.modulation),
+    )
 
 
 def apply(scenario: FootprintScenario, data: Data, examples: Examples) -> tuple[Data, Examples]:
     """The city without the closed places, and everyone's history without their visits to them. Homes never close."""
-    city, visits = data.city, data.visits
+    city = data.city
+    visits = data.visits
     closed = np.zeros(city.places.shape, bool)
     closed[..., [_category(city, name) for name in scenario.close]] = True
     for area in scenario.close_areas:
@@ -32,13 +86,13 @@ def apply(scenario: FootprintScenario, data: Data, examples: Examples) -> tuple[
     # Visits without a category went to one of the cell's places, which is closed with the closed places' share.
     chance = np.where(closed.all(-1), 1, (city.context * closed).sum(-1))[row, column]
     drawn = np.zeros(len(chance), np.float32)
-    drawn[visits.count > 0] = np.random.default_rng(0).random(np.count_nonzero(visits.count), np.float32)
+    drawn[visits.pings > 0] = np.random.default_rng(0).random(np.count_nonzero(visits.pings), np.float32)
     lost = np.where(visits.category >= 0, closed[row, column, visits.category], drawn < chance)
     kept = ~lost | (visits.cell == examples.home.astype(np.int16)[visits.person]).all(1)
-    visits = visits._replace(days=visits.days * kept[:, None], count=visits.count * kept, nights=visits.nights * kept)
+    visits = visits._replace(days=visits.days * kept[:, None], pings=visits.pings * kept, nights=visits.nights * kept)
     changed = replace(data, city=replace(city, places=city.places * ~closed), visits=visits)
 
-    relied = reliance(changed)
+    relied = reliance(changed, visits)
     if scenario.reliance:
         relied[:, [_category(city, name) for name in scenario.reliance]] *= list(scenario.reliance.values())
         relied = shares(relied)
@@ -64,72 +118,10 @@ def _cells(city: City, area: Area) -> np.ndarray:
     return np.hypot(rows - row, columns - column) * city.grid.cell_m <= area.radius_metres
 
 
-def run(predictor: Predictor, study: FootprintStudy, data: Data, scenario: FootprintScenario) -> Outcome:
-    """Both cases for everyone who was seen before the event."""
-    examples = cut_examples(data, np.arange(len(data.ids)), data.event)
-    cases = {"base": (data, examples), "scenario": apply(scenario, data, examples)}
-    crowds = {name: Crowd(data.city, predictor.config.window) for name in cases}
-    totals, extremes = [], np.zeros((2, 0, predictor.config.window, predictor.config.window), np.float32)
-    for pair in zip(*(predictor.windows(*case, study.training) for case in cases.values()), strict=True):
-        both = np.array([predictor.probability(windows.scores["model"]) for windows in pair])
-        for crowd, probabilities in zip(crowds.values(), both, strict=True):
-            crowd.add(pair[0].origins, probabilities)
-        totals.append(np.column_stack([*both.sum((2, 3)), _movement(both)]))
-        extremes = np.concatenate([extremes, both], 1)
-        extremes = extremes[:, np.argsort(-_movement(extremes), stable=True)[: figures.PANELS]]
-
-    people = pd.DataFrame(np.concatenate(totals), columns=["base", "scenario", "movement"])
-    people.insert(0, "person", pd.Series(data.ids, dtype="str"))
-    people.insert(3, "difference", people.scenario - people.base)
-    base, changed = (crowd.visitors for crowd in crowds.values())
-    shown = np.maximum(base, changed) >= figures.FEWEST_PEOPLE
-    tables, maps = cell_outputs(data.city, shown, {"base": base, "scenario": changed, "difference": changed - base})
-    services = pd.DataFrame(
-        {"category": data.city.categories}
-        | {name: np.tensordot(crowds[name].visitors, case[0].city.context, 2) for name, case in cases.items()}
-    ).assign(difference=lambda table: table.scenario - table.base)
-    services = services.sort_values("difference", key=abs, ascending=False, kind="stable", ignore_index=True)
-    tables |= {"services": services, "people": people.sort_values("movement", ascending=False, kind="stable")}
-
-    difference = np.where(shown, changed - base, np.nan)
-    cell_m, moved = data.city.grid.cell_m, people.movement.to_numpy()
-    sections = [
-        figures.crowd_section({name: figures.suppress(crowd.visitors) for name, crowd in crowds.items()}, cell_m),
-        Section(
-            "Cells that gain and lose",
-            f"Cells with fewer than {figures.FEWEST_PEOPLE} people in both cases are suppressed, and grey.",
-            figure=figures.city_maps({"scenario minus base": difference}, cell_m, "People who visit", diverging=True),
-        ),
-        Section(
-            "Services that gain and lose",
-            "Each cell's expected visitors, shared among its open places. The largest changes come first.",
-            services.head(SERVICES_SHOWN),
-        ),
-        Section(
-            "Whose footprints change most",
-            f"Summed over a person's cells, probabilities move by {np.median(moved):.2f} for the median person, and by "
-            f"over {np.quantile(moved, 0.9):.2f} for one in ten. `people.csv` ranks everyone. The cross is home.",
-            figure=figures.panels({"Base": extremes[0], "Scenario": extremes[1]}, cell_m) if moved.any() else None,
-        ),
-    ]
-    notes = ["This is the model's response to changed inputs, and not a causal effect.", *predictor.cautions(data)]
-    if scenario.close or scenario.close_areas:
-        notes.append("Closed places leave the map, and visits to them leave everyone's history. Homes stay open.")
-    if scenario.reliance and not (predictor.config.concat or predictor.config.modulation):
-        notes.append("This model does not see reliance, so it cannot respond to a change in it.")
-    return Outcome(_finding(people, services), tables=tables, maps=maps, sections=sections, notes=notes)
+def _services(city: City, crowd: Crowd) -> pd.Series:
+    """Each cell's visitors, shared among its places, by category."""
+    return pd.Series(np.tensordot(crowd.visitors, city.context, 2), city.categories)
 
 
 def _movement(both: np.ndarray) -> np.ndarray:
     return abs(both[1] - both[0]).sum((1, 2))
-
-
-def _finding(people: pd.DataFrame, services: pd.DataFrame) -> str:
-    if not people.movement.any():
-        return "The scenario changes nothing in the model's forecast."
-    most = services.iloc[0]
-    return (
-        f"In the model's response, people visit {people.scenario.mean():.2f} cells each, against "
-        f"{people.base.mean():.2f} in the base case; the largest change is at {most.category}, from {most.base:,.0f} "
-        f"to {most.scenario:,.0f} expected visitors."
-    )

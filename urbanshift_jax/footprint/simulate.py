@@ -16,19 +16,56 @@ from urbanshift_jax.geo import Grid
 
 CATEGORIES = ("Health", "Groceries", "Schools", "Leisure")
 EVENT = date(2024, 9, 2)
-PULL, REACH = 0.9, 5
+PULL = 0.9
+REACH = 5
 KEPT = 0.6
 """The share of their usual visits that people still make after the event."""
 
+_STUDY = """\
+# Which cells will each person visit after a disruption? These tables are simulated: put your own in their place.
+task = "footprint"
 
-@dataclass(frozen=True)
+pings = "pings.csv"      # person, time, lat, lon; optionally place and category
+places = "places.csv"    # lat, lon, category; optionally count. Leave it out if the pings name their categories
+# With other column names: pings = {{ path = "pings.csv", columns = {{ person = "user", time = "seen_at" }} }}
+
+event = {event}       # the first day of the disruption
+days_after = 15          # the days whose visits are predicted
+cell_metres = 500
+# timezone = "Asia/Tokyo"    # needed if the times are in UTC
+
+[split]                  # shares of the people, or counts; the rest train
+test = 0.2
+validation = 0.16
+
+# The sizes below suit this small city. For a real one, delete them and start from the defaults.
+[model]
+window = 16              # cells on a side, centred on each home
+earlier_examples = 0     # no extra training pairs from before the event
+
+[training]
+epochs = 30
+"""
+
+_SCENARIO = """\
+# What if every school closes, and people come to rely on health services three times as much?
+close = ["Schools"]
+
+# Everything within a circle can close too:
+# close_areas = [{ lat = 40.0, lon = -40.0, radius_metres = 1500 }]
+
+[reliance]
+Health = 3.0
+"""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Simulation:
     """The tables that a user would bring, and the truth behind them.
 
     Attributes:
         event: The study's `event`.
-        homes: Each person's row and column. A person's id is their index.
-        reliance: Each person's true shares, by category.
+        reliance: Each person's true shares, by category. A person's id is their index.
         hubs: Each hub's `category` and position, as `places` gives them.
         within_reach: Which hubs each person could visit, as (people, hubs).
     """
@@ -36,7 +73,6 @@ class Simulation:
     pings: pd.DataFrame
     places: pd.DataFrame
     event: date | int
-    homes: np.ndarray
     reliance: pd.DataFrame
     hubs: pd.DataFrame
     within_reach: np.ndarray
@@ -45,6 +81,13 @@ class Simulation:
         """The planted effect: each person's probability of visiting each hub, at their own or another `reliance`."""
         shares = self.reliance if reliance is None else reliance
         return PULL * shares[self.hubs.category].to_numpy() * self.within_reach
+
+
+def example() -> dict[str, str | pd.DataFrame]:
+    """The files that `init` writes."""
+    city = simulate()
+    study = _STUDY.format(event=city.event)
+    return {"pings.csv": city.pings, "places.csv": city.places, "study.toml": study, "scenario.toml": _SCENARIO}
 
 
 def simulate(
@@ -89,7 +132,8 @@ def simulate(
     person = np.repeat(np.arange(people, dtype=np.int32), random.poisson(pings_a_day * days, people))
     day = random.integers(days, size=len(person), dtype=np.int16)
     kept = (day < days_before) | (random.random(len(day), np.float32) < KEPT)
-    person, day = person[kept], day[kept]
+    person = person[kept]
+    day = day[kept]
     # The favourite haunt moves down the person's list as time passes, so recent visits say more than old ones.
     haunt = (day * (0.4 * haunts / days) + random.exponential(haunts / 5, len(day))).astype(np.int32) % haunts + 1
     at_home = random.random(len(day), np.float32) < 0.3
@@ -99,7 +143,8 @@ def simulate(
     hub_table = _locate(hubs, side, gridded).assign(category=names[hub_kinds])
     drawn, hub = np.nonzero(within_reach)
     goes = random.random(len(hub)) < PULL * reliance.to_numpy()[drawn, hub_kinds[hub]]
-    drawn, hub = drawn[goes].astype(np.int32), hub[goes]
+    drawn = drawn[goes].astype(np.int32)
+    hub = hub[goes]
     pings = _locate(np.concatenate([cell, hubs[hub].astype(np.int16)]), side, gridded)
     pings.insert(0, "person", np.concatenate([person, drawn]))
     day = np.concatenate([day, days_before + random.integers(days_after, size=len(hub), dtype=np.int16)])
@@ -116,8 +161,14 @@ def simulate(
         kinds = (random.random((len(person), 1)) > reliance.to_numpy().cumsum(1)[person, :-1]).sum(1)
         pings["category"] = pd.Series(names[np.concatenate([kinds, hub_kinds[hub]])]).mask(slot >= 44)
         pings = pings.sort_values(["person", "time"])
-    event = days_before if gridded else EVENT
-    return Simulation(pings.reset_index(drop=True), places, event, usual[:, 0], reliance, hub_table, within_reach)
+    return Simulation(
+        pings=pings.reset_index(drop=True),
+        places=places,
+        event=days_before if gridded else EVENT,
+        reliance=reliance,
+        hubs=hub_table,
+        within_reach=within_reach,
+    )
 
 
 def _locate(cells: np.ndarray, side: int, gridded: bool) -> pd.DataFrame:

@@ -1,8 +1,7 @@
 """The keys of a footprint study, and of its scenarios."""
 
-from collections.abc import Mapping
 from datetime import date
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Literal, Self
 
 import pydantic
 
@@ -19,13 +18,13 @@ Size = pydantic.NonNegativeFloat
 """Below 1, a share of all people. From 1 up, a number of people."""
 
 
-class Split(Settings):
-    """Who is tested, who validates and who trains. People are dealt out in the order of a hash of their ids.
+class SplitSettings(Settings):
+    """Who is tested, who validates and who trains. People are taken in the order of a hash of their ids.
 
     Attributes:
         train: By default, everyone who is left.
         test_every: Instead of `test`, the people whose id is a multiple of this number.
-        seed: Deals the people out differently.
+        seed: Changes that order.
     """
 
     test: Size = 0.2
@@ -60,7 +59,7 @@ class FootprintStudy(Study):
         min_probability: `predictions.csv` leaves out less likely cells, unless they are predicted to be visited.
     """
 
-    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = PRESETS
+    PRESETS = PRESETS
 
     task: Literal["footprint"] = "footprint"
     pings: Table
@@ -73,7 +72,7 @@ class FootprintStudy(Study):
     cell_metres: float = pydantic.Field(500, ge=1, le=100_000)
     slots_per_day: int = pydantic.Field(48, ge=1, le=86_400)
     min_probability: float = pydantic.Field(0.05, gt=0, le=1)
-    split: Split = Split()
+    split: SplitSettings = SplitSettings()
     model: FootprintConfig = FootprintConfig()
 
     @pydantic.model_validator(mode="after")

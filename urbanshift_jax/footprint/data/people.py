@@ -4,7 +4,7 @@ Each cell that a person ever visited is one entry, with one bit for each day. An
 days before the cut are the input, and the `horizon` days from it are the label. So a date can be moved for free.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +20,12 @@ MEMORIES = (RECENCY_DAYS, jnp.inf, 3.0, 10.0, 90.0)
 """Time constants, in days, with which past visits are counted. The first two are the baselines'."""
 OWN_MEMORIES = (2.0, 6.0, 20.0)
 """The same, in days on which the person was seen."""
+USE_CHANNELS = 6
+"""In a map of `features.cell_use`."""
+
+
+Stored = Any
+"""A NumPy array on the host, and a JAX array once it is on the device."""
 
 
 class People(NamedTuple):
@@ -32,28 +38,28 @@ class People(NamedTuple):
         slots: `0, 1, …` up to the most entries that one person has. It fixes that size for the compiler.
         person: Whose each example is.
         cut: The first day of each example's label.
-        period: Which map of `activity` belongs to that cut.
+        period: Which map of `cell_use` belongs to that cut.
         home: The row and column at the centre of each example's window.
         reliance: Each example's shares of visits by category.
         event: The day of the disruption. A cut before it is an ordinary date.
         horizon: Days in a label.
         context: Each cell's shares of places by category.
-        activity: How people had used each cell by each of the cuts (see `examples.activity`).
+        cell_use: How people had used each cell by each of the cuts.
     """
 
-    starts: Int[Array, " people+1"]
-    cells: Int[Array, "entries 2"]
-    days: UInt8[Array, "entries bytes"]
-    slots: Int[Array, " slots"]
-    person: Int[Array, " examples"]
-    cut: Int[Array, " examples"]
-    period: Int[Array, " examples"]
-    home: Int[Array, "examples 2"]
-    reliance: Float[Array, "examples categories"]
-    event: Int[Array, ""]
-    horizon: Int[Array, ""]
-    context: Float[Array, "rows columns categories"]
-    activity: Float[Array, "periods rows columns 6"]
+    starts: Int[Stored, " people+1"]
+    cells: Int[Stored, "entries 2"]
+    days: UInt8[Stored, "entries bytes"]
+    slots: Int[Stored, " slots"]
+    person: Int[Stored, " examples"]
+    cut: Int[Stored, " examples"]
+    period: Int[Stored, " examples"]
+    home: Int[Stored, "examples 2"]
+    reliance: Float[Stored, "examples categories"]
+    event: Int[Stored, ""]
+    horizon: Int[Stored, ""]
+    context: Float[Stored, "rows columns categories"]
+    cell_use: Float[Stored, "periods rows columns channels"]
 
 
 class Entries(NamedTuple):
@@ -83,7 +89,7 @@ class Setting(NamedTuple):
     reliance: Float[Array, "batch categories"]
     disrupted: Bool[Array, " batch"]
     context: Float[Array, "rows columns categories"]
-    activity: Float[Array, "batch window window 6"]
+    cell_use: Float[Array, "batch window window channels"]
 
     def origins(self, window: int) -> Int[Array, "batch 2"]:
         """The city's row and column at each window's first cell."""
@@ -99,10 +105,15 @@ class Setting(NamedTuple):
 
 def look_up(people: People, ids: Int[Array, " batch"], window: int) -> tuple[Entries, Setting]:
     """Unpack the examples `ids`."""
-    person, cut = people.person[ids], people.cut[ids]
-    home = people.home[ids]
-    activity = crop_each(people.activity, people.period[ids], home - window // 2, window)
-    setting = Setting(home, people.reliance[ids], cut == people.event, people.context, activity)
+    person = people.person[ids]
+    cut = people.cut[ids]
+    setting = Setting(
+        home=people.home[ids],
+        reliance=people.reliance[ids],
+        disrupted=cut == people.event,
+        context=people.context,
+        cell_use=crop_each(people.cell_use, people.period[ids], people.home[ids] - window // 2, window),
+    )
     entries = people.starts[person][:, None] + people.slots[None]
     real = entries < people.starts[person + 1][:, None]
     entries = jnp.where(real, entries, 0)
@@ -111,7 +122,8 @@ def look_up(people: People, ids: Int[Array, " batch"], window: int) -> tuple[Ent
     days = jnp.unpackbits(people.days[entries], axis=-1, bitorder="little").astype(bool) & real[..., None]
     ages = cut[:, None] - jnp.arange(days.shape[-1])[None]
     in_label = (ages <= 0) & (ages > -people.horizon)
-    return Entries(cells, days & (ages > 0)[:, None], ages, (days & in_label[:, None]).any(-1)), setting
+    visited = (days & in_label[:, None]).any(-1)
+    return Entries(cells=cells, past=days & (ages > 0)[:, None], ages=ages, visited=visited), setting
 
 
 def model_inputs(entries: Entries, setting: Setting, config: FootprintConfig) -> Inputs:
@@ -129,12 +141,14 @@ def _remember(days: Bool[Array, "batch slots days"], ages: Array, memories: tupl
 
 
 def _history(entries: Entries, setting: Setting, config: FootprintConfig) -> History:
-    ages, past, counts = entries.ages[:, None], entries.past, entries.counts()
-    seen = past.any(1, keepdims=True)
-    active = _remember(seen, entries.ages)
+    past = entries.past
+    counts = entries.counts()
+    present = past.any(1, keepdims=True)
+    active = _remember(present, entries.ages)
     # A clock that ticks only on days when the person is seen is not misled by gaps in the data.
-    own_ages = jax.lax.cumsum(seen[:, 0].astype(jnp.float32), 1, reverse=True)
-    newest, oldest = jnp.where(past, ages, past.shape[-1]).min(-1), jnp.where(past, ages, 1).max(-1)
+    own_ages = jax.lax.cumsum(present[:, 0].astype(jnp.float32), 1, reverse=True)
+    newest = jnp.where(past, entries.ages[:, None], past.shape[-1]).min(-1)
+    oldest = jnp.where(past, entries.ages[:, None], 1).max(-1)
     features = [
         counts,
         counts / jnp.maximum(active, 1e-3),
@@ -149,11 +163,11 @@ def _history(entries: Entries, setting: Setting, config: FootprintConfig) -> His
     recency = counts[..., 0]
     maps = _surroundings(paint(entries.cells, jnp.log1p(recency), config.window))
     return History(
-        entries.cells,
-        recency,
-        _log(jnp.concatenate(features, -1)),
-        jnp.concatenate([_log(jnp.concatenate(person, -1)), setting.disrupted[:, None]], -1),
-        jnp.concatenate([maps, setting.activity], -1) if config.spatial else maps,
+        cells=entries.cells,
+        recency=recency,
+        features=_log(jnp.concatenate(features, -1)),
+        person=jnp.concatenate([_log(jnp.concatenate(person, -1)), setting.disrupted[:, None]], -1),
+        maps=jnp.concatenate([maps, setting.cell_use], -1) if config.spatial else maps,
     )
 
 

@@ -1,6 +1,7 @@
 """A city's grid and its places, whether the tables give coordinates or cell numbers."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -23,13 +24,19 @@ class NumberedGrid:
         limits.check("grid side", max(self.shape), "The grid of `x` and `y`")
         limits.check("grid cells", self.rows * self.columns, "The grid of `x` and `y`")
 
+    @classmethod
+    def fit(cls, y: np.ndarray, x: np.ndarray, cell_m: float) -> Self:
+        """The smallest grid that holds these cells."""
+        return cls(int(np.ptp(y)) + 1, int(np.ptp(x)) + 1, first_y=int(y.min()), first_x=int(x.min()), cell_m=cell_m)
+
     @property
     def shape(self) -> tuple[int, int]:
         return self.rows, self.columns
 
     def cell(self, y: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point's row and column; both are -1 outside the grid."""
-        row, column = np.asarray(y) - self.first_y, np.asarray(x) - self.first_x
+        row = np.asarray(y) - self.first_y
+        column = np.asarray(x) - self.first_x
         inside = within(np.stack([row, column], -1), self.shape)
         return np.where(inside, row, -1), np.where(inside, column, -1)
 
@@ -68,5 +75,5 @@ def shares(counts: np.ndarray) -> np.ndarray:
 
 def within(cells: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """Which of the rows and columns (..., 2) lie on a grid of this shape."""
-    row, column = cells[..., 0], cells[..., 1]
+    row, column = np.unstack(cells, axis=-1)
     return (row >= 0) & (row < shape[0]) & (column >= 0) & (column < shape[1])

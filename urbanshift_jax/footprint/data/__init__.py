@@ -1,0 +1,1 @@
+"""From tables to arrays: reading, splits, and the features of each example."""
