@@ -1,6 +1,6 @@
 import pytest
 
-from urbanshift_jax.tables import Audit, Table, files, loading, read
+from urbanshift_jax.tables import Audit, Table, loading, read, text
 
 
 @pytest.fixture
@@ -36,5 +36,5 @@ def load(save, audit):
 def length(request, monkeypatch):
     """Run a test twice: the second time, a small file takes the path of a long one."""
     if request.param == "long":
-        monkeypatch.setattr(files, "DIRECT_BYTES", 0)
+        monkeypatch.setattr(text, "DIRECT_BYTES", 0)
         monkeypatch.setattr(loading, "SAMPLE", 1)

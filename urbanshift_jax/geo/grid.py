@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import shapely
 from numpy.typing import ArrayLike
+lazy import shapely
 
 from urbanshift_jax import limits
 from urbanshift_jax.errors import require
@@ -54,9 +54,15 @@ class _Cells(ABC):
         return shapely.polygons(np.stack([lon, lat], axis=-1))
 
 
-def _city(lat: ArrayLike, lon: ArrayLike, weights: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
-    keep = near(lat, lon, weights)
-    return np.asarray(lat, float)[keep], np.asarray(lon, float)[keep]
+def _outlying(metres: np.ndarray, weights: np.ndarray, gap: float = 2000.0) -> np.ndarray:
+    """The points at either end of an axis that lie beyond a `gap`, and weigh one row or a thousandth of all."""
+    order = np.argsort(metres)
+    metres = np.clip(metres, -2e7, 2e7)
+    group = np.empty(len(metres), int)
+    group[order] = np.cumsum(np.diff(metres[order], prepend=metres.min()) > gap)
+    weight = np.bincount(group, weights)
+    light = max(1.0, weight.sum() / 1000) if weight.sum() >= 20 else -1.0
+    return ((np.cumsum(weight) <= light) | (np.cumsum(weight[::-1])[::-1] <= light))[group]
 
 
 @dataclass(frozen=True)
@@ -76,19 +82,25 @@ class Grid(_Cells):
     def fit(cls, lat: ArrayLike, lon: ArrayLike, cell_m: float, weights: ArrayLike | None = None) -> Self:
         """The grid that covers all points but the strays (see `near`), which `weights` help to tell apart.
 
-        It keeps a margin of 100 m, so that coordinates may be rounded to three decimals for fitting.
+        It keeps a margin of 100 m, so that coordinates may be rounded to three decimals for fitting. A lone point far
+        beyond the others adds whole cells, and so moves no border between cells.
         """
         require(cell_m > 0, f"A cell's side must be above 0 metres, not {cell_m}.")
-        lat, lon = _city(lat, lon, weights)
-        turn = wrap(lon - lon[0])
+        weights = np.ones(np.shape(lat)) if weights is None else np.asarray(weights, float)
+        city = near(lat, lon, weights)
+        lat, lon, weights = np.asarray(lat, float)[city], np.asarray(lon, float)[city], weights[city]
+        east, north = project(lat, lon)
+        core = ~(_outlying(east, weights) | _outlying(north, weights))
+        turn = wrap(lon[core] - lon[core][0])
         origin = (
-            round(float(lat.min() + lat.max()) / 2, 6),
-            round(float(wrap(lon[0] + (turn.min() + turn.max()) / 2)), 6),
+            round(float(lat[core].min() + lat[core].max()) / 2, 6),
+            round(float(wrap(lon[core][0] + (turn.min() + turn.max()) / 2)), 6),
         )
         east, north = project(lat, lon, origin)
-        reach = np.minimum([np.abs(north).max(), np.abs(east).max()], 2e7) + 100
-        rows, columns = np.ceil(2 * reach / cell_m)
-        return cls(int(rows), int(columns), *origin, float(cell_m))
+        reach = np.minimum(np.abs([north, east]), 2e7) + 100
+        inner = np.ceil(2 * reach[:, core].max(axis=1) / cell_m)
+        rows, columns = inner + 2 * np.ceil(reach.max(axis=1) / cell_m - inner / 2).clip(0)
+        return cls(rows=int(rows), columns=int(columns), lat=origin[0], lon=origin[1], cell_m=float(cell_m))
 
     def _index(self, lat: ArrayLike, lon: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         east, north = project(lat, lon, (self.lat, self.lon))
@@ -121,7 +133,8 @@ class GeohashGrid(_Cells):
     @classmethod
     def fit(cls, lat: ArrayLike, lon: ArrayLike, precision: int = 6, weights: ArrayLike | None = None) -> Self:
         """The smallest rectangle that covers all points but the strays (see `near`)."""
-        lat, lon = _city(lat, lon, weights)
+        city = near(lat, lon, weights)
+        lat, lon = np.asarray(lat, float)[city], np.asarray(lon, float)[city]
         row, column = geohash.index(lat, lon, precision)
         around = geohash.world(precision)[1]
         west = int(column[np.argmin(wrap(lon - middle(lat, lon)[1]))])

@@ -1,19 +1,20 @@
 """Distances and flat maps on the WGS 84 ellipsoid."""
 
-from typing import Any
-
 import numpy as np
-import pyproj
-import shapely
 from numpy.typing import ArrayLike
+lazy import pyproj
+lazy import shapely
 
 from urbanshift_jax.errors import require
 
-ELLIPSOID = pyproj.Geod(ellps="WGS84")
 NEVER_STRAY_M = 100_000.0
 
 
-def _floats(*values: ArrayLike) -> Any:
+def _ellipsoid() -> pyproj.Geod:
+    return pyproj.Geod(ellps="WGS84")
+
+
+def _floats(*values: ArrayLike) -> list[np.ndarray]:
     return [np.array(value, float) for value in np.broadcast_arrays(*values)]
 
 
@@ -23,7 +24,7 @@ def distance(lat1: ArrayLike, lon1: ArrayLike, lat2: ArrayLike, lon2: ArrayLike)
     >>> round(float(distance(0, 0, 0, 1)))
     111319
     """
-    return np.asarray(ELLIPSOID.inv(*_floats(lon1, lat1, lon2, lat2))[2])
+    return np.asarray(_ellipsoid().inv(*_floats(lon1, lat1, lon2, lat2))[2])
 
 
 def wrap(lon: ArrayLike) -> np.ndarray:
@@ -31,7 +32,7 @@ def wrap(lon: ArrayLike) -> np.ndarray:
     return (np.asarray(lon) + 180.0) % 360.0 - 180.0
 
 
-def _quantile(values: np.ndarray, share: float, weights: Any) -> float:
+def _quantile(values: np.ndarray, share: float, weights: ArrayLike | None) -> float:
     return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
 
 
@@ -83,13 +84,14 @@ def local_shapes(shapes: ArrayLike) -> np.ndarray:
 
 def project_sql(lat: str, lon: str, origin: tuple[float, float]) -> tuple[str, str]:
     """`project` as two SQL expressions of the named columns (EPSG method 9840). The far side is NULL."""
+    earth = _ellipsoid()
     sin0, cos0 = (f"({float(f(np.radians(origin[0])))!r}::DOUBLE)" for f in (np.sin, np.cos))
     sin, cos, turn = f"sin(radians({lat}))", f"cos(radians({lat}))", f"radians({lon} - ({origin[1]!r}::DOUBLE))"
-    radius, radius0 = (f"({ELLIPSOID.a} / sqrt(1 - {ELLIPSOID.es!r}::DOUBLE * {s} * {s}))" for s in (sin, sin0))
+    radius, radius0 = (f"({earth.a} / sqrt(1 - {earth.es!r}::DOUBLE * {s} * {s}))" for s in (sin, sin0))
     east = f"{radius} * {cos} * sin({turn})"
     north = (
         f"{radius} * ({sin} * {cos0} - {cos} * {sin0} * cos({turn}))"
-        f" + {ELLIPSOID.es!r}::DOUBLE * ({radius0} * {sin0} - {radius} * {sin}) * {cos0}"
+        f" + {earth.es!r}::DOUBLE * ({radius0} * {sin0} - {radius} * {sin}) * {cos0}"
     )
     visible = f"{sin} * {sin0} + {cos} * {cos0} * cos({turn}) > 0"
     return f"(CASE WHEN {visible} THEN {east} END)", f"(CASE WHEN {visible} THEN {north} END)"

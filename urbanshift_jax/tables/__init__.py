@@ -7,7 +7,7 @@ from urbanshift_jax.tables.download import download_yjmob100k
 from urbanshift_jax.tables.keys import match_keys
 from urbanshift_jax.tables.reader import read, scan
 from urbanshift_jax.tables.table import Table
-from urbanshift_jax.tables.writer import write_csv
+from urbanshift_jax.tables.writer import is_escaped, write_csv, write_parquet
 
 __all__ = [
     "Audit",
@@ -16,9 +16,11 @@ __all__ = [
     "OtherNumbers",
     "Table",
     "download_yjmob100k",
+    "is_escaped",
     "limits",
     "match_keys",
     "read",
     "scan",
     "write_csv",
+    "write_parquet",
 ]

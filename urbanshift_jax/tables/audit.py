@@ -10,13 +10,14 @@ import pandas as pd
 
 @dataclass
 class Account:
-    """What became of one table. Gaps are the first and last absent day of each."""
+    """What became of one table. Gaps are the first and last absent day of each; `unused` are columns."""
 
     rows: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
     dates: tuple[str, str] | None = None
     gaps: list[tuple[np.datetime64, np.datetime64]] = field(default_factory=list)
     unmatched: list[str] = field(default_factory=list)
+    unused: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
@@ -54,9 +55,11 @@ class Audit:
         if days.size:
             self[name].dates = (str(days[0]), str(days[-1]))
         steps = np.diff(days).astype(int)
-        step = 1 if (steps % 7).any() else 7
-        gaps = np.flatnonzero((steps > step) & (2 * (steps == step).sum() > steps.size))
-        self[name].gaps = [(days[at] + step, days[at + 1] - step) for at in gaps]
+        step = 7 if 2 * (steps == 7).sum() > steps.size else 1
+        regular = 2 * (steps == step).sum() > steps.size
+        gaps = np.flatnonzero(regular & (steps >= 2 * step))
+        length = np.timedelta64(step, "D")
+        self[name].gaps = [(days[at] + length, days[at + 1] - length) for at in gaps]
 
     def frame(self) -> pd.DataFrame:
         """Text columns `table`, `item` and `value`."""
@@ -67,9 +70,15 @@ class Audit:
             items += [("dates", " to ".join(account.dates))] if account.dates else []
             items += [("gaps", _describe_gaps(account.gaps))] if account.gaps else []
             items += [("unmatched keys", text) for text in account.unmatched]
+            items += [("columns not used", _describe_columns(account.unused))] if account.unused else []
             items += [("note", text) for text in account.notes]
             rows += [(name, *item) for item in items]
         return pd.DataFrame(rows, columns=["table", "item", "value"])
+
+
+def _describe_columns(names: Sequence[str], most: int = 30) -> str:
+    shown = ", ".join(" ".join(name.split())[:60] for name in names[:most])
+    return f"{shown}, and {len(names) - most:,} more" if len(names) > most else shown
 
 
 def _describe_gaps(gaps: Sequence[tuple[np.datetime64, np.datetime64]]) -> str:

@@ -6,10 +6,11 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal[
+type Kind = Literal[
     "id", "text", "category", "number", "count", "integer", "date", "time", "latitude", "longitude", "geometry"
 ]
 NUMERIC = ("number", "count", "integer", "latitude", "longitude")
+TEXTUAL = ("id", "text", "category")
 TEMPORAL = ("date", "time")
 
 
@@ -43,11 +44,11 @@ class OtherNumbers:
 class OneOf:
     """Alternative sets of columns. A set that the study's `columns` names comes before the others."""
 
-    def __init__(self, *sets: "Columns") -> None:
+    def __init__(self, *sets: Columns) -> None:
         self.sets = sets
 
 
-Columns = Sequence[Column | OneOf | OtherNumbers]
+type Columns = Sequence[Column | OneOf | OtherNumbers]
 
 
 def normal(name: object) -> str:

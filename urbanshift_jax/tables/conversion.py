@@ -1,12 +1,12 @@
 """From cells to typed values, with a verdict on each row."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from urbanshift_jax.tables import dates, numbers
-from urbanshift_jax.tables.columns import NUMERIC, TEMPORAL, Column
-from urbanshift_jax.tables.database import Database, identifier, literal, literals
-from urbanshift_jax.tables.selection import among, trimmed
+from urbanshift_jax.tables.columns import NUMERIC, TEMPORAL, TEXTUAL, Column
+from urbanshift_jax.tables.database import Database, literal, literals
+from urbanshift_jax.tables.selection import among, composed, trimmed
 from urbanshift_jax.tables.table import Table
 
 BLANKS = ("na", "n/a", "nan", "nat", "null", "none", "#n/a", "<na>", ".", "-", "–", "—")
@@ -15,7 +15,8 @@ BLANKS = ("na", "n/a", "nan", "nat", "null", "none", "#n/a", "<na>", ".", "-", "
 _UTC = ("UTC", "Etc/UTC", "GMT", "Etc/GMT")
 _SWAPPED = "Latitude and longitude may be swapped (set `columns`), or in metres (convert them to WGS 84 degrees)."
 # No city lies south of 60° S or north of 84° N, and most of the Americas' longitudes do.
-_BOUNDS = {"count": (0, 1e15), "integer": (-2e9, 2e9), "latitude": (-60, 84), "longitude": (-180, 180)}
+_BOUNDS = frozendict({"count": (0, 1e15), "integer": (-2e9, 2e9), "latitude": (-60, 84), "longitude": (-180, 180)})
+_EMPTY_SHAPE = literal(r"(?i)(SRID=\d+;)?[A-Z ]+ EMPTY")
 
 
 @dataclass(frozen=True)
@@ -32,16 +33,23 @@ class Conversion:
     """Turns rows with columns `kept`, r0, r1, ... into typed columns and `verdict`: 0, or the first rule met, from 1.
 
     Attributes:
+        key: The names of the columns that identify a row.
         doubles: The positions of those `columns` whose cells are numbers already; the others are text.
         zone: The city's time zone.
         drops: A publisher's own reasons to drop a row, as conditions on the plain columns.
+        marks, styles: By position, the decimal mark of each column of numbers, and the style of each of dates.
+        sampled: Whether those were taken from the first rows alone.
     """
 
     table: Table
     columns: Sequence[Column]
+    key: Sequence[str]
     doubles: frozenset[int]
     zone: str | None
     drops: Mapping[str, str]
+    marks: Mapping[int, str | None] = frozendict()
+    styles: Mapping[int, dates.Style] = frozendict()
+    sampled: bool = False
 
     def cleaned(self, rows: str) -> str:
         """`rows` with t0, t1, ...: each cell trimmed, and NULL where it is missing."""
@@ -56,59 +64,98 @@ class Conversion:
             absent += [f"s{at} = try_cast({literal(one)} AS DOUBLE)" for one in self.table.missing]
         elif column.kind in NUMERIC + TEMPORAL:
             absent.append(f"(strlen(s{at}) < 5 AND lower(s{at}) IN {literals(BLANKS)})")
+        elif column.kind == "geometry":
+            absent.append(f"regexp_full_match(s{at}, {_EMPTY_SHAPE})")
         return f"CASE WHEN {' OR '.join(absent)} THEN NULL ELSE s{at} END" if absent else f"s{at}"
 
-    def spellings(self, database: Database, rows: str, delimiter: str | None) -> dict[str, str | None]:
-        """The decimal mark or the order of day and month of t0, t1, ..., as far as `rows` settle it."""
+    def spelled(self, database: Database, rows: str, delimiter: str | None) -> Conversion:
+        """This conversion with its `marks` and `styles`, as far as `rows` settle them."""
         kept = f"(FROM {self.cleaned(rows)} WHERE kept)"
-        texts = {f"t{at}": column for at, column in enumerate(self.columns) if at not in self.doubles}
-        numeric = {text: column for text, column in texts.items() if column.kind in NUMERIC}
-        found: dict[str, str | None] = dict.fromkeys(numeric, self.table.decimal)
+        texts = {at: column for at, column in enumerate(self.columns) if at not in self.doubles}
+        numeric = {at: column for at, column in texts.items() if column.kind in NUMERIC}
+        marks: dict[int, str | None] = dict.fromkeys(numeric, self.table.decimal)
         if not self.table.decimal:
-            found |= numbers.decimal_marks(database, kept, numeric, delimiter)
-        if not self.table.date_format:
-            found |= {text: dates.day_order(database, kept, text) for text in texts if texts[text].kind in TEMPORAL}
-        return found
+            found = numbers.decimal_marks(database, kept, {f"t{at}": numeric[at] for at in numeric}, delimiter)
+            marks = {at: found[f"t{at}"] for at in numeric}
+        styles = {}
+        for at, column in texts.items():
+            if column.kind in TEMPORAL:
+                forms = () if self.table.date_format else dates.forms(database, kept, f"t{at}")
+                styles[at] = dates.Style(forms=forms, timed=True)
+            if column.kind == "date":
+                styles[at] = dates.times_of_day(database, kept, f"t{at}", self.table.date_format, styles[at].forms)
+        return replace(self, marks=marks, styles=styles)
 
     @property
-    def _zone(self) -> str | None:
+    def local_zone(self) -> str | None:
+        """The zone of the times that come out."""
         return self.zone or (None if self.table.timezone in _UTC else self.table.timezone)
 
-    def query(self, rows: str, spellings: Mapping[str, str | None]) -> str:
+    @property
+    def keyed(self) -> bool:
+        """Whether the table has all of its key."""
+        return bool(self.key) and set(self.key) <= {column.name for column in self.columns}
+
+    @property
+    def hourly(self) -> int | None:
+        """The position of the dates, if the table holds places' counts for parts of days."""
+        if len(self.key) == 2 and any(column.kind == "count" for column in self.columns):
+            dated = (at for at, column in enumerate(self.columns) if column.kind == "date" and column.name in self.key)
+            return next((at for at in dated if self.styles[at].timed), None)
+        return None
+
+    @property
+    def clock(self) -> int | None:
+        """The position of the time of day by which rows are told apart, if they are."""
+        timed = (at for at, column in enumerate(self.columns) if column.kind == "time" and column.name in self.key)
+        return next(timed, self.hourly) if self.keyed else None
+
+    def query(self, rows: str) -> str:
         """A query that adds v0, v1, ... and `verdict` to the `cleaned` rows."""
-        query, values = self.cleaned(rows), []
-        for at, column in enumerate(self.columns):
-            value, spelling = f"t{at}", spellings.get(f"t{at}")
-            if column.kind in TEMPORAL:
-                for name, step in (
-                    (f"z{at}", dates.offset(f"t{at}")),
-                    (f"b{at}", dates.without_zone(f"t{at}", f"z{at}")),
-                    (f"w{at}", dates.as_written(f"b{at}", self.table.date_format, spelling)),
-                ):
-                    query = f"(SELECT *, {step} AS {name} FROM {query})"
-                value = dates.local(f"w{at}", f"z{at}", self.table.timezone, self._zone)
-                if column.kind == "date":
-                    # Midnight, in whatever zone, is how programs write a plain date.
-                    value = f"CASE WHEN w{at} = w{at}::DATE THEN w{at} ELSE {value} END"
-            elif column.kind in NUMERIC and at not in self.doubles:
-                value = numbers.number(value, column, spelling)
-            elif column.kind in ("id", "text", "category"):
-                value = f"nfc_normalize({value})"
-            values.append(f"{value} AS v{at}")
+        query = self.cleaned(rows)
+        for at, style in self.styles.items():
+            query = dates.parse(query, f"t{at}", f"w{at}", f"z{at}", self.table.date_format, style.forms)
+        values = ", ".join(f"{self._value(at, column)} AS v{at}" for at, column in enumerate(self.columns))
         verdicts = " ".join(f"WHEN {rule.condition} THEN {at}" for at, rule in enumerate(self.rules(), 1))
-        return (
-            f"(SELECT *, (CASE {verdicts} ELSE 0 END)::USMALLINT AS verdict"
-            f" FROM (SELECT *, {', '.join(values)} FROM {query}))"
-        )
+        return f"(SELECT *, (CASE {verdicts} ELSE 0 END)::USMALLINT AS verdict FROM (SELECT *, {values} FROM {query}))"
+
+    def _value(self, at: int, column: Column) -> str:
+        if column.kind in TEXTUAL:
+            return composed(f"t{at}")
+        if column.kind in NUMERIC and at not in self.doubles:
+            return numbers.number(f"t{at}", column, self.marks[at])
+        if column.kind not in TEMPORAL:
+            return f"t{at}"
+        if self.local_zone is None:
+            return f"w{at}"
+        local = dates.to_zone(self._utc(at), self.local_zone)
+        return f"CASE WHEN ({self._foreign(at)}) AND {self._is_instant(at)} THEN {local} ELSE w{at} END"
+
+    def _foreign(self, at: int) -> str:
+        """Whether a time is written by another clock than the city's."""
+        return "true" if self.table.timezone not in (None, self.local_zone) else f"z{at} IS NOT NULL"
+
+    def _utc(self, at: int) -> str:
+        zone = None if self.table.timezone == self.local_zone else self.table.timezone
+        return dates.in_utc(f"w{at}", f"z{at}", zone)
+
+    def _is_instant(self, at: int) -> str:
+        """Midnight, in whatever zone, is how programs write a plain date. Among other hours it is one of them."""
+        if self.columns[at].kind == "time":
+            return "true"
+        return f"(w{at} <> w{at}::DATE OR {dates.has_time(f't{at}') if self.styles[at].timed else 'false'})"
 
     def output(self, integer: str) -> str:
-        """The plain columns of `query`, under their names. A whole number that overflows a narrow type raises."""
+        """The columns of `query` to keep: v0, v1, ..., `verdict`, and with a `clock` its time in `utc`.
+
+        A whole number that overflows a narrow type raises.
+        """
         whole = "try_cast({} AS INTEGER)" if integer == "INTEGER" else "{}::" + integer
-        types = {"integer": whole, "date": "try_cast({} AS DATE)"}
-        return ", ".join(
-            f"{types.get(column.kind, '{}').format(f'v{at}')} AS {identifier(column.name)}"
-            for at, column in enumerate(self.columns)
-        )
+        types = {"integer": whole, "date": "try_cast({} AS DATE)" if self.hourly is None else "{}"}
+        cells = [f"{types.get(column.kind, '{}').format(f'v{at}')} AS v{at}" for at, column in enumerate(self.columns)]
+        if self.clock is not None:
+            cells.append(f"try({self._utc(self.clock)}) AS utc")
+        return ", ".join([*cells, "verdict"])
 
     def rules(self) -> list[Rule]:
         values = {column.name: f"v{at}" for at, column in enumerate(self.columns)}
@@ -133,6 +180,9 @@ class Conversion:
         unread = f"{text} IS NOT NULL AND {value} IS NULL"
         faults = [(f"{text} IS NULL", "is blank. Fill it in, or remove the row.")] * (column.blank == "error")
         if column.kind in NUMERIC:
+            if column.kind in ("latitude", "longitude") and at not in self.doubles:
+                shape = f"{unread} AND regexp_matches({text}, '^[A-Z ]{{7,}}[(]')"
+                faults.append((shape, "is not a point. Give points, such as the shapes' centroids."))
             if at not in self.doubles:
                 faults += [
                     (
@@ -169,12 +219,14 @@ class Conversion:
                     "is not between the years 1750 and 2200. Mend it, or the table's `date_format`.",
                 ),
             ]
-            if self._zone is None:
-                in_utc = f"coalesce(z{at} = 0, {self.table.timezone in _UTC})"
-                foreign = f"z{at} IS NOT NULL OR {in_utc}"
+            if self.sampled and not self.styles[at].timed:
+                faults.append((f"w{at} <> w{at}::DATE", "has a time of day, so all the rows must be looked at."))
+            if self.local_zone is None:
+                offsets = self.styles[at].offsets
+                local = "coalesce(z{} BETWEEN {} AND {}, false)".format(at, *offsets) if offsets else "false"
                 faults.append(
                     (
-                        foreign if column.kind == "time" else f"{in_utc} AND w{at} <> w{at}::DATE",
+                        f"{self._foreign(at)} AND {self._is_instant(at)} AND NOT {local}",
                         "is in UTC or has an offset, and the local time is needed. "
                         'Set `timezone` to the city\'s, such as "Asia/Tokyo".',
                     )

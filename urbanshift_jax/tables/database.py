@@ -2,10 +2,10 @@
 
 import os
 import tempfile
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -17,19 +17,37 @@ MEMORY = "1GB"
 
 @dataclass(frozen=True)
 class Database:
-    """A connection, and a private folder for its spills and for tidied copies of files."""
+    """A connection, and the few things that the reader asks of it."""
 
     connection: duckdb.DuckDBPyConnection
-    folder: Path
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
         """Run a statement."""
         return self.connection.execute(query).fetchall()
 
+    def store(self, query: str) -> str:
+        """The name of a new table that holds the query's rows."""
+        name = new_name()
+        self.rows(f"CREATE TABLE {name} AS {query}")
+        return name
+
+    def count(self, rows: str) -> int:
+        """How many `rows` there are."""
+        return self.rows(f"SELECT count(*) FROM {rows}")[0][0]
+
+
+def new_name() -> str:
+    """A name that no table or view has."""
+    return f"rows_{uuid.uuid4().hex}"
+
 
 @contextmanager
 def temporary_database() -> Iterator[Database]:
-    """A database that keeps to `MEMORY`, fetches no extension and leaves no file behind."""
+    """A database that keeps to `MEMORY` and fetches no extension.
+
+    What does not fit is spilled to a folder that only its owner can open, and that is removed afterwards. No other
+    copy of a table is ever made on disk.
+    """
     with tempfile.TemporaryDirectory(prefix="urbanshift-") as folder:
         settings: dict[str, Any] = {
             "autoinstall_known_extensions": False,
@@ -42,7 +60,7 @@ def temporary_database() -> Iterator[Database]:
         with duckdb.connect(config=settings) as connection:
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
             try:
-                yield Database(connection, Path(folder))
+                yield Database(connection)
             except duckdb.OutOfMemoryException:
                 raise InputError(
                     f"The table does not fit in memory and in {tempfile.gettempdir()}. "

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from urbanshift_jax.tables.columns import Column
 from urbanshift_jax.tables.database import Database, literal
+from urbanshift_jax.tables.dates import MOST_DOUBTS
 
 _COORDINATES = ("latitude", "longitude")
 
@@ -36,11 +37,19 @@ def number(text: str, column: Column, decimal: str | None) -> str:
 
 @dataclass(frozen=True)
 class _Evidence:
-    """How many values need a decimal point, how many a decimal comma, and one that reads both ways."""
+    """How many values need a decimal point, how many a decimal comma, and the `doubts` that read both ways."""
 
     points: int
     commas: int
+    doubts: int
     doubtful: str | None
+
+    @property
+    def mark(self) -> str | None:
+        """One value, which may be a slip, does not decide how a dozen others are read."""
+        if self.points + self.commas <= (self.doubts > MOST_DOUBTS):
+            return None
+        return "." if self.points >= self.commas else ","
 
 
 def _evidence(database: Database, rows: str, text: str, column: Column) -> _Evidence:
@@ -49,7 +58,7 @@ def _evidence(database: Database, rows: str, text: str, column: Column) -> _Evid
         point, comma = "contains(x, '.')", "contains(x, ',')"
     query = f"""
         SELECT count(*) FILTER (point AND NOT comma), count(*) FILTER (comma AND NOT point),
-               min(x) FILTER (point AND comma)
+               count(*) FILTER (point AND comma), min(x) FILTER (point AND comma)
         FROM (SELECT x, {point} AS point, {comma} AS comma
               FROM (SELECT DISTINCT {text} AS x FROM {rows}) WHERE contains(x, '.') OR contains(x, ','))"""
     return _Evidence(*database.rows(query)[0])
@@ -64,7 +73,7 @@ def decimal_marks(
     three decimals on the table's word alone.
     """
     found = {text: _evidence(database, rows, text, column) for text, column in columns.items()}
-    marks = {text: "." if one.points >= one.commas else "," for text, one in found.items() if one.points + one.commas}
+    marks = {text: one.mark for text, one in found.items() if one.mark}
     shared = set(marks.values())
 
     def settle(column: Column, doubtful: str | None) -> str | None:

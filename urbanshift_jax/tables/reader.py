@@ -11,9 +11,9 @@ from urbanshift_jax.tables import formats
 from urbanshift_jax.tables.audit import Audit
 from urbanshift_jax.tables.columns import Columns
 from urbanshift_jax.tables.database import temporary_database
-from urbanshift_jax.tables.files import open_parts
+from urbanshift_jax.tables.opening import open_parts
 from urbanshift_jax.tables.selection import expected_names
-from urbanshift_jax.tables.source import Source, to_frame
+from urbanshift_jax.tables.source import Source
 from urbanshift_jax.tables.table import Table, check_zone
 
 
@@ -38,14 +38,9 @@ def scan(
     ...     rows.aggregate("person, count(*)").order("person").fetchall()
     [('7', 2), ('8', 1)]
     """
-    with temporary_database() as database:
-        try:
-            parts = open_parts(table, expected_names(table, columns) | formats.NAMES, database)
-            zone = timezone and check_zone(timezone)
-            source = Source(database, table, parts, name, audit, columns, zone, blocks)
-            rows = formats.as_plain(source).scan(columns, key=key)
-        except InputError as error:
-            raise InputError(f"{name}: {error}") from None
+    with _opened(table, name, columns, audit, timezone, blocks) as source:
+        with _named(name):
+            rows = source.scan(columns, key=key)
         yield rows
 
 
@@ -64,9 +59,15 @@ def read(
     Args:
         name: What errors and the audit call the table.
         key: Columns that identify a row, if the table has them all. A repeated row then counts once, and rows that
-            share a key but disagree are an error.
+            share a key but disagree are an error. Times are compared as instants.
         timezone: The city's zone, to which times in UTC or with an offset are converted.
         blocks: Columns `block` and `geometry`, for the publishers' formats that are summed by block.
+
+    Counts by the hour need nothing more of the caller. Where `key` is an id and a column of kind "date", as
+    ("place", "date") is, and the dates have times of day, the columns of kind "count" are summed into local days. That
+    holds also if the table lacks the id: its rows are then summed by their other columns, such as their coordinates.
+    Times in UTC need `timezone`; local times, with or without their offsets, do not. A day that lacks hours in which
+    the place usually has over a tenth of its count is dropped, and counted in the audit.
 
     >>> from urbanshift_jax.tables import Column
     >>> cases = Table.of(pd.DataFrame({" Date ": ["04/13/2020", "04/03/2020"], "n": ["1,234.5", "7"]}),
@@ -75,6 +76,40 @@ def read(
             date  new_cases
     0 2020-04-03        7.0
     1 2020-04-13     1234.5
+    >>> hourly = Table.of(pd.DataFrame({"date": ["2020-04-02T15:00Z", "2020-04-03T00:00Z"], "visits": [1, 20]}))
+    >>> columns = [Column("date", "date"), Column("visits", "count"), Column("place", "id", required=False)]
+    >>> read(hourly, "visits", columns, Audit(), key=("place", "date"), timezone="Asia/Tokyo")
+            date  visits
+    0 2020-04-03    21.0
     """
-    with scan(table, name, columns, audit, key=key, timezone=timezone, blocks=blocks) as rows:
-        return to_frame(rows, columns, name)
+    with _opened(table, name, columns, audit, timezone, blocks) as source, _named(name):
+        return source.read(columns, key=key)
+
+
+@contextmanager
+def _opened(
+    table: Table, name: str, columns: Columns, audit: Audit, timezone: str | None, blocks: pd.DataFrame | None
+) -> Iterator[Source]:
+    """The table in a temporary database, with a publisher's layout turned into plain columns."""
+    with temporary_database() as database:
+        with _named(name):
+            source = Source(
+                database=database,
+                table=table,
+                parts=open_parts(table, expected_names(table, columns) | formats.NAMES, database),
+                name=name,
+                audit=audit,
+                wanted=columns,
+                zone=timezone and check_zone(timezone),
+                blocks=blocks,
+            )
+            source = formats.as_plain(source)
+        yield source
+
+
+@contextmanager
+def _named(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None

@@ -1,25 +1,30 @@
 """A table that is open for reading: what `scan` and the publishers' formats work with."""
 
-import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import duckdb
 import numpy as np
 import pandas as pd
-import shapely
+lazy import shapely
 
 from urbanshift_jax import limits
 from urbanshift_jax.errors import InputError, require
+from urbanshift_jax.tables import days, repeats
 from urbanshift_jax.tables.audit import Audit
-from urbanshift_jax.tables.columns import TEMPORAL, Column, Columns, OtherNumbers, every, normal
+from urbanshift_jax.tables.columns import TEMPORAL, TEXTUAL, Column, Columns, OtherNumbers, every, normal
+from urbanshift_jax.tables.conversion import Conversion
 from urbanshift_jax.tables.database import Database, identifier, literals
-from urbanshift_jax.tables.files import Part, frame_part, open_parts
 from urbanshift_jax.tables.keys import spelling
-from urbanshift_jax.tables.loading import load
+from urbanshift_jax.tables.loading import Loaded, Request, load
+from urbanshift_jax.tables.opening import open_parts
+from urbanshift_jax.tables.parts import Part, frame_part
 from urbanshift_jax.tables.selection import expected_names
+from urbanshift_jax.tables.shapes import to_shapes
 from urbanshift_jax.tables.table import Table
+
+_NINES = (99.99, 999, 999.9, 9999, 9999.9, 99999)
+"""What instruments and agencies write for a missing number, with either sign."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,7 @@ class Source:
     wanted: Columns
     zone: str | None
     blocks: pd.DataFrame | None
-    drops: Mapping[str, str] = field(default_factory=dict)
+    drops: Mapping[str, str] = frozendict()
     derived: bool = False
 
     @property
@@ -49,8 +54,8 @@ class Source:
 
     @property
     def names(self) -> list[str]:
-        """The header, as it is matched."""
-        return [normal(name) for name in self.parts[0].names]
+        """The columns of all parts, as they are matched."""
+        return list(dict.fromkeys(normal(name) for part in self.parts for name in part.names))
 
     def wants(self, plain: str) -> bool:
         return any(column.name == plain for column in every(self.wanted))
@@ -61,16 +66,22 @@ class Source:
     def drop(self, reason: str, rows: int | np.integer) -> None:
         self.audit.drop(self.name, reason, rows)
 
-    def renamed(self, columns: Mapping[str, str]) -> "Source":
+    def leave(self, columns: Sequence[str]) -> None:
+        """Record that these columns of the file are not used."""
+        account = self.audit[self.name]
+        account.unused = list(dict.fromkeys([*account.unused, *columns]))
+
+    def renamed(self, columns: Mapping[str, str]) -> Source:
         """This source with more `columns`. The study's own come first."""
         return replace(self, table=self.table.model_copy(update={"columns": {**columns, **self.table.columns}}))
 
-    def derive(self, frame: pd.DataFrame, **options: Any) -> "Source":
+    def derive(self, frame: pd.DataFrame, **options: object) -> Source:
         """A source of rows that were made from this one's."""
+        require(len(frame), f"{self.label} has no usable rows.")
         parts = [frame_part(frame, self.label, self.database)]
         return replace(self, table=Table.of(frame, **options), parts=parts, drops={}, derived=True)
 
-    def lookup(self, columns: Columns) -> "Source":
+    def lookup(self, columns: Columns) -> Source:
         """The table's `lookup`, whose header has some of `columns`."""
         assert self.table.lookup
         parts = open_parts(self.table.lookup, expected_names(self.table.lookup, columns), self.database)
@@ -98,117 +109,121 @@ class Source:
                 f'`columns` sets `{name}`, which this table does not have. Write PLAIN = "your name", '
                 f"where PLAIN is one of: {', '.join(plain)}.",
             )
-        loaded = load(self.database, self.table, self.parts, columns, self.zone, self.drops)
-        if not self.derived:
-            self.audit[self.name].rows += loaded.rows
-        for reason, count in loaded.dropped.items():
-            self.drop(reason, count)
-        stored = f"rows_{uuid.uuid4().hex}"
-        self.database.rows(f"DROP TABLE cells; ALTER TABLE typed RENAME TO {stored}")
-        names = ", ".join(
-            f"{identifier(one.name)}{'::INTEGER' * (one.kind == 'integer')} AS {identifier(one.name)}"
-            for one in loaded.columns
-        )
-        rows = f"(SELECT {names} FROM {stored}{' WHERE verdict = 0' * bool(loaded.dropped)})"
-        if loaded.ignored:
-            self.note(f"Columns that do not hold numbers are left out: {', '.join(loaded.ignored)}.")
-        for column in loaded.columns:
+        request = Request(table=self.table, columns=columns, key=key, zone=self.zone, drops=self.drops)
+        loaded = load(self.database, self.parts, request)
+        self._account(loaded)
+        conversion = loaded.conversion
+        # The columns are v0, v1, ... until the last step, so that no name of a user's meets one of ours.
+        values = {f"v{at}": column for at, column in enumerate(conversion.columns)}
+        rows = f"(SELECT * EXCLUDE (verdict) FROM {loaded.stored}{' WHERE verdict = 0' * bool(loaded.dropped)})"
+        for value, column in values.items():
             if column.kind == "category":
-                self._unify(stored, column)
-            elif column.kind in TEMPORAL:
-                self._cover(rows, column)
-            elif column.kind == "id" and len(self.parts) > 1:
-                self._check_ids(rows, column)
-        if key and set(key) <= {column.name for column in loaded.columns}:
-            rows = self._once(rows, key)
-        return self.database.connection.sql(f"FROM {rows}")
+                self._unify(loaded.stored, value, column)
+            elif column.kind == "id" and sum(len(part.labels) for part in self.parts) > 1:
+                self._check_ids(rows, value, column)
+            elif column.name not in plain:
+                self._blank_nines(loaded.stored, value, column)
+        if conversion.keyed:
+            rows = self._once(rows, values, conversion)
+        if conversion.hourly is not None:
+            rows = self._by_day(rows, values, conversion)
+        for value, column in values.items():
+            if column.kind in TEMPORAL:
+                self._cover(rows, value, column)
+        types = {"integer": "::INTEGER", "date": "::DATE"}
+        named = (f"{value}{types.get(one.kind, '')} AS {identifier(one.name)}" for value, one in values.items())
+        return self.database.connection.sql(f"SELECT {', '.join(named)} FROM {rows}")
 
     def read(self, columns: Columns, *, key: Sequence[str] = ()) -> pd.DataFrame:
         """`scan`, as a sorted DataFrame."""
-        return to_frame(self.scan(columns, key=key), columns, self.label)
+        return self.to_frame(self.scan(columns, key=key), columns)
 
-    def _unify(self, stored: str, column: Column) -> None:
+    def to_frame(self, rows: duckdb.DuckDBPyRelation, columns: Columns) -> pd.DataFrame:
+        """`rows`, sorted, with whole numbers as int64 (Int64 if any is blank) and geometry as Shapely shapes."""
+        limits.check("rows", len(rows), self.label)
+        frame = rows.order("ALL").df()
+        for column in dict.fromkeys(every(columns)):
+            if column.name not in frame or (cells := frame[column.name]).dtype == float:
+                continue
+            if column.kind == "integer":
+                frame[column.name] = cells.astype("Int64" if cells.hasnans else "int64")
+            elif column.kind in TEXTUAL:
+                frame[column.name] = cells.astype("str")
+            elif column.kind == "geometry":
+                frame[column.name] = to_shapes(cells, self.label)
+                if column.blank == "drop":
+                    self.drop(f"blank {column.name}", frame[column.name].isna().sum())
+                    frame = frame.dropna(subset=column.name, ignore_index=True)
+                    require(len(frame), f"{self.label} has no usable rows: all its shapes are empty.")
+        return frame
+
+    def _account(self, loaded: Loaded) -> None:
+        if not self.derived:
+            self.audit[self.name].rows += loaded.rows
+            self.leave(loaded.unused)
+        for reason, count in loaded.dropped.items():
+            self.drop(reason, count)
+        if loaded.ignored:
+            self.note(f"Columns that do not hold numbers are left out: {', '.join(loaded.ignored)}.")
+
+    def _unify(self, stored: str, value: str, column: Column) -> None:
         """Give spellings of one category, such as Cafe and CAFE, the commonest among them."""
-        name = identifier(column.name)
         found = self.database.rows(
-            f"SELECT {name}, count(*) OVER () FROM {stored} WHERE verdict = 0 AND {name} IS NOT NULL GROUP BY 1"
+            f"SELECT {value}, count(*) OVER () FROM {stored} WHERE verdict = 0 AND {value} IS NOT NULL GROUP BY 1"
             f" ORDER BY count(*) DESC, 1 LIMIT {limits.LIMITS['categories'][0]}"
         )
         limits.check("categories", found[0][1] if found else 0, f"`{column.name}` in {self.label}")
         commonest = {spelling(text): text for text, _ in reversed(found)}
         if rare := {text: usual for text, _ in found if (usual := commonest[spelling(text)]) != text}:
-            usual = f"{literals(rare.values())}[list_position({literals(rare)}, {name})]"
-            self.database.rows(f"UPDATE {stored} SET {name} = {usual} WHERE {name} IN {literals(rare)}")
+            usual = f"{literals(rare.values())}[list_position({literals(rare)}, {value})]"
+            self.database.rows(f"UPDATE {stored} SET {value} = {usual} WHERE {value} IN {literals(rare)}")
             self.note(f"Rare spellings of a {column.name} are merged, such as {min(rare)!r} with {rare[min(rare)]!r}.")
 
-    def _cover(self, rows: str, column: Column) -> None:
-        name = identifier(column.name)
-        found = self.database.rows(f"SELECT DISTINCT {name}::DATE FROM {rows} WHERE {name} IS NOT NULL ORDER BY 1")
-        days = np.array([day for (day,) in found], "datetime64[D]")
-        if days.size and not column.history:
-            limits.check("days", int(np.ptp(days).astype(int)), f"{self.label} ({days[0]} to {days[-1]})")
-        self.audit.cover(self.name, days)
-
-    def _check_ids(self, rows: str, column: Column) -> None:
+    def _check_ids(self, rows: str, value: str, column: Column) -> None:
         """pandas writes 7 as 7.0 in those parts of a table in which some id is blank."""
-        ids = f"(SELECT DISTINCT {identifier(column.name)} AS x FROM {rows})"
+        ids = f"(SELECT DISTINCT {value} AS x FROM {rows})"
         for (text,) in self.database.rows(f"FROM {ids} WHERE x || '.0' IN {ids} ORDER BY x LIMIT 1"):
             raise InputError(
                 f"The parts of {self.table.path} spell one `{column.name}` as {text!r} and as {text + '.0'!r}. "
                 "A script has read the ids as numbers; export them again as text."
             )
 
-    def _once(self, rows: str, key: Sequence[str]) -> str:
-        """`rows` without repeats. A row with a blank in its key is no repeat of another."""
-        names = ", ".join(map(identifier, key))
-        known = " AND ".join(f"{identifier(name)} IS NOT NULL" for name in key)
-        repeated = f"SELECT {names} FROM {{}} WHERE {known} GROUP BY ALL HAVING count(*) > 1 ORDER BY ALL LIMIT 1"
-        if not self.database.rows(repeated.replace("{}", rows, 1)):
-            return rows
-        stored = f"rows_{uuid.uuid4().hex}"
-        ((count,),) = self.database.rows(
-            f"CREATE TABLE {stored} AS SELECT DISTINCT * FROM {rows} WHERE {known}"
-            f" UNION ALL FROM {rows} WHERE NOT ({known})"
+    def _blank_nines(self, stored: str, value: str, column: Column) -> None:
+        """A column of `OtherNumbers` has no bounds, so a code such as -999 is known by lying far from all the rest."""
+        nines = f"abs({value}) IN {list(_NINES)}::DOUBLE[]"
+        ((low, high, codes),) = self.database.rows(
+            f"SELECT min({value}) FILTER (NOT {nines}), max({value}) FILTER (NOT {nines}),"
+            f" list(DISTINCT {value}) FILTER ({nines}) FROM {stored} WHERE verdict = 0"
         )
-        if clash := self.database.rows(repeated.replace("{}", stored, 1)):
-            which = ", ".join(f"{name} {str(value)[:60]!r}" for name, value in zip(key, clash[0], strict=True))
-            raise InputError(
-                f"{self.label} has rows that disagree for {which}. "
-                "Keep one of them, add them up, or choose among them with `where`."
-            )
-        self.drop("repeated row", self.database.rows(f"SELECT count(*) FROM {rows}")[0][0] - count)
-        return stored
+        for code in sorted(codes or ()) if high is not None and high > low else ():
+            if not 5 * min(low, 0) <= code <= 5 * max(high, -low):
+                self.database.rows(f"UPDATE {stored} SET {value} = NULL WHERE {value} = {code}::DOUBLE")
+                self.note(f"In `{column.name}`, {code:g} lies far from all other values, and is taken for a blank.")
 
+    def _once(self, rows: str, values: Mapping[str, Column], conversion: Conversion) -> str:
+        key = {value: name for name in conversion.key for value, column in values.items() if column.name == name}
+        time = None if conversion.clock is None else f"v{conversion.clock}"
+        distinct = repeats.once(self.database, rows, key, time, conversion.local_zone, self.label)
+        if distinct != rows:
+            self.drop("repeated row", self.database.count(rows) - self.database.count(distinct))
+        return distinct
 
-def to_frame(rows: duckdb.DuckDBPyRelation, columns: Columns, name: str) -> pd.DataFrame:
-    """`rows`, sorted, with whole numbers as int64 (Int64 if any is blank) and geometry as Shapely shapes."""
-    limits.check("rows", len(rows), name)
-    frame = rows.order("ALL").df()
-    for column in every(columns):
-        if column.name not in frame:
-            continue
-        cells = frame[column.name]
-        if column.kind == "integer":
-            frame[column.name] = cells.astype("Int64" if cells.hasnans else "int64")
-        elif column.kind in ("id", "text", "category"):
-            frame[column.name] = cells.astype("str")
-        elif column.kind == "geometry":
-            frame[column.name] = _shapes(cells, name)
-    return frame
+    def _by_day(self, rows: str, values: Mapping[str, Column], conversion: Conversion) -> str:
+        time = f"v{conversion.hourly}"
+        counts = [value for value, column in values.items() if column.kind == "count"]
+        place = next((value for value in values if value != time and values[value].name in conversion.key), None)
+        others = [value for value in values if value not in (time, place, *counts)]
+        daily = days.sum_by_day(self.database, rows, time, counts, place, others)
+        self.drop("on a day that lacks some of its hours", daily.dropped)
+        require(daily.summed, f"{self.label} has no whole day.")
+        if daily.summed > self.database.count(daily.rows):
+            clock = conversion.local_zone or "the times as they are written"
+            self.note(f"Counts for parts of a day are summed into local days, by {clock}.")
+        return daily.rows
 
-
-def _shapes(texts: pd.Series, name: str) -> np.ndarray:
-    with np.errstate(all="ignore"):
-        shapes = shapely.from_wkt(texts.to_numpy(object, na_value=None), on_invalid="ignore")
-    broken = texts[texts.notna() & (shapely.is_missing(shapes) | shapely.is_empty(shapes))]
-    if len(broken):
-        raise InputError(f"{name}: {broken.iloc[0][:60]!r} is not a shape. Give GeoJSON, or WKT text.")
-    lon, lat = shapely.get_coordinates(shapes).T
-    require(
-        (np.abs(lon) <= 180).all() and ((lat >= -60) & (lat <= 84)).all(),
-        f"{name}: its shapes are not in degrees of longitude and latitude, in that order. "
-        "They may be swapped, or in metres; export them in WGS 84 (EPSG:4326).",
-    )
-    invalid = ~shapely.is_valid(shapes)
-    shapes[invalid] = shapely.make_valid(shapes[invalid])
-    return shapes
+    def _cover(self, rows: str, value: str, column: Column) -> None:
+        found = self.database.rows(f"SELECT DISTINCT {value}::DATE FROM {rows} WHERE {value} IS NOT NULL ORDER BY 1")
+        dates = np.array([day for (day,) in found], "datetime64[D]")
+        if dates.size and not column.history:
+            limits.check("days", int(np.ptp(dates).astype(int)), f"{self.label} ({dates[0]} to {dates[-1]})")
+        self.audit.cover(self.name, dates)

@@ -8,23 +8,35 @@ from collections.abc import Mapping
 from datetime import date
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Protocol, Self
 
 import pandas as pd
 import pydantic
+lazy import pyarrow as pa
 
 from urbanshift_jax.errors import InputError, require
+from urbanshift_jax.geo.files import from_arrow
+from urbanshift_jax.tables.frames import plain_frame
 
-Value = str | bool | int | float | date
-Source = str | pydantic.PositiveInt
+type Value = str | bool | int | float | date
+type Heading = str | pydantic.PositiveInt
 """A column of the file, by name or by position from 1."""
+
+_SIDECARS = (".dbf", ".shx", ".prj", ".cpg", ".sbn", ".sbx", ".qix", ".qmd", ".xml")
+"""The files that lie beside a shapefile's .shp. The first four hold what is read."""
+
+
+class ArrowTable(Protocol):
+    """A Polars DataFrame, an Arrow table, or anything else that gives Arrow its rows."""
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
 
 
 def check_zone(name: str) -> str:
     """`name`, if it is an IANA time zone."""
     try:
         zoneinfo.ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise InputError(f"{name!r} is not a time zone. Give `timezone` a name such as 'Asia/Tokyo'.") from None
     return name
 
@@ -41,14 +53,14 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-Values = Annotated[tuple[Value, ...], pydantic.BeforeValidator(_listed)]
+type Values = Annotated[tuple[Value, ...], pydantic.BeforeValidator(_listed)]
 
 
 class Table(pydantic.BaseModel):
     """A file, a glob of parts or a DataFrame, with its options. docs/data.md describes each.
 
     In a study, a table is a path, a DataFrame, or a mapping whose `path` is either. A relative path starts from the
-    `folder` of the validation context.
+    `folder` of the validation context. A Polars or Arrow table becomes a DataFrame.
 
     >>> Table.of("cases.csv", columns={"total_cases": "confirmed"}).columns
     {'total_cases': 'confirmed'}
@@ -57,7 +69,7 @@ class Table(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, arbitrary_types_allowed=True)
 
     path: Path | pd.DataFrame
-    columns: dict[str, Source | tuple[Source, Source] | tuple[Source, Source, Source]] = {}
+    columns: dict[str, Heading | tuple[Heading, Heading] | tuple[Heading, Heading, Heading]] = {}
     header: pydantic.StrictBool | pydantic.PositiveInt | tuple[str, ...] = True
     where: dict[str, Values] = {}
     date_format: str | None = None
@@ -69,10 +81,10 @@ class Table(pydantic.BaseModel):
     format: Literal["plain", "parcels"] | None = None
     units: Literal["metric", "standard", "tenths"] | None = None
     commercial: Values = ()
-    lookup: "Table | None" = None
+    lookup: Table | None = None
 
     @classmethod
-    def of(cls, source: str | PathLike[str] | pd.DataFrame, **options: Any) -> Self:
+    def of(cls, source: str | PathLike[str] | pd.DataFrame | ArrowTable, **options: Any) -> Self:
         """A table made in Python."""
         return cls.model_validate({"path": source, **options})
 
@@ -86,7 +98,9 @@ class Table(pydantic.BaseModel):
     def _locate(cls, path: Any, info: pydantic.ValidationInfo) -> Path | pd.DataFrame:
         if isinstance(path, pd.DataFrame):
             return path
-        require(isinstance(path, str | PathLike) and str(path), "a table is a path or a DataFrame")
+        if hasattr(path, "__arrow_c_stream__"):
+            return from_arrow(pa.table(path))
+        require(isinstance(path, str | PathLike) and str(path), "a table is a path, a DataFrame or an Arrow table")
         require("://" not in str(path), "a table is a local file; download it first")
         return Path((info.context or {}).get("folder", "")) / Path(path).expanduser()
 
@@ -105,6 +119,11 @@ class Table(pydantic.BaseModel):
         require(root != self.path or not root.is_dir(), f"{root} is a folder. Name its parts, as in {root / '*.csv'}.")
         pattern = Path(glob.escape(str(root))) / self.path.relative_to(root)
         found = sorted(path for path in map(Path, glob.glob(str(pattern), recursive=True)) if path.is_file())
+        if root != self.path:
+            shapefiles = {path.with_suffix("") for path in found if path.suffix.lower() == ".shp"}
+            beside = {path for path in found if path.suffix.lower() in _SIDECARS and path.with_suffix("") in shapefiles}
+            # Spark leaves _SUCCESS beside the parts that it writes.
+            found = [path for path in found if path not in beside and path.name != "_SUCCESS"]
         require(found, f"There is no file {self.path}. Check the path, and the folder that it starts from (--data).")
         return found
 
@@ -115,7 +134,7 @@ class Table(pydantic.BaseModel):
             frame = plain_frame(self.path)
             rows = pd.util.hash_pandas_object(frame, index=False).to_numpy()
             digests.append(hashlib.sha256(repr(list(frame)).encode() + rows.tobytes()).hexdigest())
-        for path in self.files():
+        for path in (one for path in self.files() for one in _with_sidecars(path)):
             try:
                 with path.open("rb") as file:
                     digests.append(hashlib.file_digest(file, "sha256").hexdigest())
@@ -126,22 +145,8 @@ class Table(pydantic.BaseModel):
         return digests[0] if len(digests) == 1 else hashlib.sha256("".join(sorted(digests)).encode()).hexdigest()
 
 
-def cell_text(value: Any) -> str:
-    """A typed cell, as text that can be read in one way only."""
-    if not isinstance(value, float):
-        return "" if value is None else str(value)
-    if value.is_integer():
-        return str(int(value))
-    # 1.234 could be a thousand with a separator; 1.2340 cannot.
-    return f"{value}0" if str(value)[-4:-3] == "." else str(value)
-
-
-def plain_frame(frame: pd.DataFrame) -> pd.DataFrame:
-    """`frame` with its named index as columns, and text in place of Python objects (WKT for shapes)."""
-    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    frame = pd.DataFrame(frame.reset_index(named) if named else frame).reset_index(drop=True)
-    for position, dtype in enumerate(frame.dtypes):
-        if dtype.kind not in "biufM" and not isinstance(dtype, pd.StringDtype):
-            cells = frame.iloc[:, position].astype(object)
-            frame.isetitem(position, cells.map(cell_text, na_action="ignore").astype("str"))
-    return frame.rename(columns=str)
+def _with_sidecars(path: Path) -> list[Path]:
+    if path.suffix.lower() != ".shp":
+        return [path]
+    beside = path.parent.glob(f"{glob.escape(path.stem)}.???")
+    return [path, *(one for one in beside if one.suffix.lower() in _SIDECARS[:4])]

@@ -4,18 +4,26 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from urbanshift_jax.errors import require
-from urbanshift_jax.tables.formats import fema, ghcn, hurdat2, jhu, oxcgrt, parcels, patterns, yjmob
+from urbanshift_jax.tables.columns import OtherNumbers, normal
+from urbanshift_jax.tables.formats import fema, hurdat2, jhu, long, noaa, oxcgrt, parcels, patterns, yjmob
+from urbanshift_jax.tables.parts import Part
 from urbanshift_jax.tables.source import Source
 
 
 @dataclass(frozen=True)
 class Format:
-    """A layout with all the `names`, which can be asked for any plain column that it `gives`."""
+    """A layout with all the `names`.
+
+    It can be asked for any plain column that it `gives`; if it gives none, for `OtherNumbers`.
+    """
 
     names: set[str]
     gives: tuple[str, ...]
     reshape: Callable[[Source], Source]
     option: str | None = None
+
+    def answers(self, source: Source) -> bool:
+        return any(map(source.wants, self.gives)) if self.gives else OtherNumbers() in source.wanted
 
 
 FORMATS = (
@@ -26,23 +34,38 @@ FORMATS = (
     Format({"date_range_start"}, ("places",), patterns.reshape, "lookup"),
     Format({"disasternumber", "incidentbegindate"}, ("severity",), fema.reshape),
     Format({"storm", "radius_34_ne"}, ("severity",), hurdat2.reshape),
-    *(Format({"station", "date", name.lower()}, ("date",), ghcn.reshape, "units") for name in ghcn.ELEMENTS),
+    Format({"date", "element", "data_value"}, (), noaa.ghcn_long, "units"),
+    Format({"station", "date", "datatype", "value"}, (), noaa.ghcn_long, "units"),
+    *(Format({"station", "date", name}, (), noaa.gsod, "units") for name in noaa.GSOD_ALONE),
+    *(Format({"station", "date", name.lower()}, (), noaa.ghcn, "units") for name in noaa.GHCN),
+    *(Format({name, "value"}, (), long.reshape) for name in long.NAMES),
 )
 PARCELS = Format({"year", "use"}, ("commercial_share",), parcels.reshape, "commercial")
 NAMES = set().union(*(one.names for one in (*FORMATS, PARCELS)))
-_OPTIONS = {"lookup": "SafeGraph's patterns and YJMob100K's places", "units": "GHCN-Daily", "commercial": "parcels"}
+_OPTIONS = frozendict(lookup="SafeGraph's patterns and YJMob100K's places", units="GHCN-Daily", commercial="parcels")
+
+
+def _format(part: Part, source: Source) -> Format | None:
+    names = set(map(normal, part.names))
+    match source.table.format:
+        case "parcels":
+            likely = [PARCELS]
+        case "plain":
+            likely = []
+        case None:
+            likely = [one for one in FORMATS if one.names <= names]
+    return next((one for one in likely if one.answers(source)), None)
 
 
 def as_plain(source: Source) -> Source:
     """`source` itself, unless it has a publisher's layout."""
-    table, names = source.table, set(source.names)
-    likely = (
-        [PARCELS] if table.format == "parcels" else [] if table.format else [f for f in FORMATS if f.names <= names]
-    )
-    found = next((one for one in likely if any(map(source.wants, one.gives))), None)
+    known = {part.label: one for part in source.parts if (one := _format(part, source))}
+    labels = {one.reshape: label for label, one in known.items()}
+    require(len(labels) < 2, f"{' and '.join(labels.values())} have different layouts. Give files of one kind.")
+    found = next(iter(known.values()), None)
     for option, owner in _OPTIONS.items():
         require(
-            not getattr(table, option) or (found and found.option == option),
+            not getattr(source.table, option) or (found and found.option == option),
             f"`{option}` is an option of {owner} alone. Remove it{', or set `format`' * (option == 'commercial')}.",
         )
     return found.reshape(source) if found else source

@@ -39,8 +39,14 @@ def reshape(source: Source) -> Source:
     # County 000 is a whole state, or else tribal land.
     statewide = rows.get("designatedArea", pd.Series("", rows.index)).str.lower() == "statewide"
     blocks = pd.Series([], dtype="str") if source.blocks is None else source.blocks["block"]
-    if len(blocks) and blocks.str.fullmatch(r"\d{11,12}|\d{15}").all():
-        counties = pd.DataFrame({"block": blocks, "county": blocks.str[:5].astype(int)})
+    census = blocks.str.fullmatch(r"\d{11,12}|\d{15}")
+    if 2 * census.sum() > len(blocks):
+        codes = blocks.str[:5].where(census)
+        if not census.all():
+            source.note(
+                f"{(~census).sum():,} blocks have no census id, and get the events of county {codes.mode()[0]}."
+            )
+        counties = pd.DataFrame({"block": blocks, "county": codes.fillna(codes.mode()[0]).astype(int)})
         reach = {
             county: (rows["county"] == county) | (statewide & (rows["fipsStateCode"] == county // 1000))
             for county in counties["county"].unique()

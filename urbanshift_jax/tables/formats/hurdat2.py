@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import shapely
+lazy import shapely
 
 from urbanshift_jax.errors import require
 from urbanshift_jax.geo import distance, project
@@ -35,8 +35,10 @@ _COLUMNS = [
 def reshape(source: Source) -> Source:
     """For each storm and block that met a gale: the peak sustained wind in knots, and its date in UTC."""
     blocks = source.outlines("HURDAT2")
-    table = source.table.model_copy(update={"missing": (-999, -99), "timezone": None})
-    fixes = replace(source, table=table, zone=None).read(_COLUMNS, key=("storm", "time"))
+    table = source.table.model_copy(update={"timezone": None})
+    fixes = replace(source, table=table, zone=None, drops={"mistyped position": "{lat} IS NULL"}).read(
+        _COLUMNS, key=("storm", "time")
+    )
     lon, lat = shapely.get_coordinates(shapely.centroid(blocks["geometry"].to_numpy())).T
     city = middle(lat, lon)
     position = np.column_stack(project(lat, lon, city))

@@ -5,11 +5,13 @@ import re
 import pandas as pd
 
 from urbanshift_jax.errors import require
-from urbanshift_jax.tables.columns import Column
+from urbanshift_jax.tables.columns import Column, normal
 from urbanshift_jax.tables.selection import Selection
 from urbanshift_jax.tables.source import Source
 
 _AREA = ("admin2", "province_state", "country_region")
+_DISTINCT = frozenset({"uid", "fips", "combined_key", "province_state"})
+"""Columns that tell counties of one name apart."""
 
 
 def reshape(source: Source) -> Source:
@@ -18,20 +20,24 @@ def reshape(source: Source) -> Source:
     days = {at: name for at, name in enumerate(part.names) if re.match(r"\s*\d+[-/.]\d+[-/.]\d+", name)}
     if not days:
         return source
-    require(len(source.parts) == 1, "Johns Hopkins' time series is one file, and this path matches several.")
+    require(
+        len(source.parts) == len(part.labels) == 1,
+        "Johns Hopkins' time series is one file, and this path matches several.",
+    )
     # The global files have the same header, so only their names tell them apart.
     other = "population" in source.names or re.search(r"(?i)[-_](deaths|recovered)(_global|_us)?\.csv", source.label)
     require(not other, f"{source.label} counts deaths or recoveries. Use the file of confirmed cases.")
     part = part.tidy() if part.tidy else part
     one = Selection(part, source.table)
-    areas = [source.names.index(name) for name in _AREA if name in source.names]
+    areas = [one.names.index(name) for name in _AREA if name in source.names]
     cells = ", ".join(one.cell(at) for at in [*areas, *days])
-    ((total,),) = source.database.rows(f"SELECT count(*) FROM {part.sql()}")
+    total = source.database.count(part.sql())
     rows = list(dict.fromkeys(source.database.rows(f"SELECT {cells} FROM {part.sql()} WHERE {one.kept()}")))
 
     found = sorted(", ".join(filter(None, row[: len(areas)])) for row in rows)
     # Cook County is in Georgia, Illinois and Minnesota.
-    namesakes = len({row[0] for row in rows}) < len(rows)
+    by_name_alone = not _DISTINCT.intersection(map(normal, source.table.where))
+    namesakes = by_name_alone and len({row[0] for row in rows if row[0]}) < sum(bool(row[0]) for row in rows)
     require(
         len(rows) == 1 or (rows and source.table.where and not namesakes),
         f"{source.label} has {len(rows):,} areas{' that `where` keeps' * bool(source.table.where)}: "
@@ -39,6 +45,7 @@ def reshape(source: Source) -> Source:
         'where = { Admin2 = "Cook", Province_State = "Illinois" }.',
     )
     source.audit[source.name].rows += total
+    source.leave([name for name in one.unused([]) if name not in days.values() and normal(name) not in _AREA])
     source.drop("left out by `where`", total - len(rows))
     if len(rows) > 1:
         source.note(f"Cases are summed over {len(rows)} areas: {'; '.join(found[:8])}{'; ...' * (len(found) > 8)}.")

@@ -6,14 +6,16 @@ from urbanshift_jax.errors import require
 from urbanshift_jax.tables.columns import Column
 from urbanshift_jax.tables.source import Source
 
-_NAMES = {
-    "place": ("placekey", "safegraph_place_id", "id_store"),
-    "parent": ("parent_placekey", "parent_safegraph_place_id"),
-    "date": ("date_range_start",),
-    "visits": ("raw_visit_counts", "visit_counts"),
-    "naics": ("naics_code",),
-    "polygon": ("polygon_wkt", "footprint_id"),
-}
+_NAMES = frozendict(
+    {
+        "place": ("placekey", "safegraph_place_id", "id_store"),
+        "parent": ("parent_placekey", "parent_safegraph_place_id"),
+        "date": ("date_range_start",),
+        "visits": ("raw_visit_counts", "visit_counts"),
+        "naics": ("naics_code",),
+        "polygon": ("polygon_wkt", "footprint_id"),
+    }
+)
 _PLACE = Column("place", "id")
 _WEEK = [_PLACE, Column("date", "date"), Column("visits", "count")]
 _OPTIONAL = [Column(name, "text", required=False, blank="keep") for name in ("parent", "polygon", "polygon_class")]

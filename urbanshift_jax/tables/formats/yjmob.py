@@ -7,7 +7,7 @@ import numpy as np
 
 from urbanshift_jax.errors import require
 from urbanshift_jax.tables.columns import Column
-from urbanshift_jax.tables.files import open_text
+from urbanshift_jax.tables.files import File
 from urbanshift_jax.tables.source import Source
 
 
@@ -21,7 +21,7 @@ def places(source: Source) -> Source:
     if not (lookup := source.table.lookup):
         return source
     require(len(lookup.files()) == 1, "`lookup` must be one file, with a category's name on each line.")
-    with open_text(lookup.files()[0], lookup.encoding) as file:
+    with File(lookup.files()[0]).text(lookup.encoding) as file:
         names = np.array([",".join(cells).strip() for cells in csv.reader(file) if cells])
     category = Column("category", "integer", low=1, high=len(names))
     rows = source.read([Column("x", "integer"), Column("y", "integer"), category, Column("count", "count")])
