@@ -94,15 +94,27 @@ def test_geojson_round_trip(tmp_path):
     shapes = [shapely.box(0, 0, 1, 1), shapely.Point(2, 3)]
     frame = pd.DataFrame({"block": ["007", '서"'], "x": [0.1, np.nan], "day": pd.Timestamp("2020-04-03")})
     write_geojson(frame.assign(geometry=shapes), tmp_path / "map.geojson")
-    assert read_geojson(tmp_path / "map.geojson").to_numpy().tolist() == [
+    assert read_geojson(tmp_path / "map.geojson").fillna({"x": -1}).to_numpy().tolist() == [
         ["007", 0.1, "2020-04-03", shapes[0]],
-        ['서"', None, "2020-04-03", shapes[1]],
+        ['서"', -1, "2020-04-03", shapes[1]],
     ]
 
 
-def test_geojson_in_metres_is_converted(tmp_path):
-    point = {"properties": None, "geometry": {"type": "Point", "coordinates": [500_000, 0]}}
-    system = {"type": "name", "properties": {"name": "urn:ogc:def:crs:EPSG::32631"}}
-    (tmp_path / "utm.geojson").write_text(json.dumps({"crs": system, "features": [point]}))
-    shapes = read_geojson(tmp_path / "utm.geojson")["geometry"]
-    np.testing.assert_allclose(shapely.get_coordinates(shapes), [[3, 0]], atol=1e-9)
+def test_written_rings_follow_rfc_7946(tmp_path):
+    holed = shapely.Polygon(shapely.box(0, 0, 3, 3, ccw=False).exterior, [shapely.box(1, 1, 2, 2).exterior])
+    frame = pd.DataFrame({"n": [np.inf, 1], "geometry": [holed, shapely.box(179.9, 0, 180.1, 1)]})
+    write_geojson(frame, tmp_path / "it's!.zip.partial")
+    collection = json.loads((tmp_path / "it's!.zip.partial").read_text())
+    ring, split = (shapely.geometry.shape(feature["geometry"]) for feature in collection["features"])
+    assert "crs" not in collection
+    assert collection["features"][0]["properties"] == {"n": None}
+    assert (ring.exterior.is_ccw, ring.interiors[0].is_ccw) == (True, False)
+    assert sorted(part.bounds for part in split.geoms) == [(-180, 0, -179.9, 1), (179.9, 0, 180, 1)]
+
+
+def test_a_lone_point_within_reach_moves_no_border_between_cells(points):
+    lat, lon = points
+    grid = Grid.fit(lat, lon, 500)
+    wider = Grid.fit([*lat, lat.max() + 0.3217], [*lon, lon[0]], 500)
+    assert wider.cell(lat.max() + 0.3217, lon[0])[0] >= 0
+    np.testing.assert_allclose(wider.centres(*wider.cell(lat, lon)), grid.centres(*grid.cell(lat, lon)), atol=1e-9)

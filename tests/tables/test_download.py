@@ -14,13 +14,28 @@ HASHES = {NAME: hashlib.sha256(CONTENT).hexdigest()}
 
 
 @pytest.fixture
-def url(save, monkeypatch):
+def agents():
+    return []
+
+
+@pytest.fixture
+def url(save, monkeypatch, agents):
+    class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            agents.append(self.headers["User-Agent"])
+            super().do_GET()
+
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    handler = partial(SimpleHTTPRequestHandler, directory=save(CONTENT, f"served/{NAME}").parent)
+    handler = partial(Handler, directory=save(CONTENT, f"served/{NAME}").parent)
     with HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
+
+
+def test_the_request_names_the_project(url, agents, tmp_path):
+    download_yjmob100k(tmp_path / "data", url, HASHES)
+    assert [agent.split("/")[0] for agent in agents] == ["urbanshift-jax"]
 
 
 def test_a_file_is_fetched_once(url, tmp_path, load):

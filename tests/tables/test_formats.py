@@ -1,7 +1,6 @@
 """Publishers' layouts, on made-up rows."""
 
 import json
-import tomllib
 
 import numpy as np
 import pandas as pd
@@ -9,9 +8,6 @@ import pytest
 import shapely
 
 from urbanshift_jax.errors import InputError
-from urbanshift_jax.geo import write_geojson
-from urbanshift_jax.landuse import task as landuse
-from urbanshift_jax.study import validate
 from urbanshift_jax.tables import Column, OneOf, OtherNumbers
 
 DATE, BLOCK, YEAR = Column("date", "date", history=True), Column("block", "id"), Column("year", "integer")
@@ -272,25 +268,112 @@ def test_an_option_of_another_format_is_refused(load):
         load("date,rain\n2020-01-01,1\n", [DATE, OtherNumbers()], units="metric")
 
 
-STUDY = """
-task = "landuse"
-blocks = "blocks.geojson"
-land_use = { path = "parcels.csv", format = "parcels", commercial = ["shop"] }
-visits = "patterns-*.csv"
-sectors = "patterns-*.csv"
-weather = { path = "ghcn.csv", units = "standard" }
-events = "fema.csv"
+def test_jhu_sums_namesakes_that_are_chosen_by_their_ids(load):
+    text = JHU + "18089.0,Lake,Indiana,US,41.4,1000,3000\n"
+    assert load(text, CASES, where={"FIPS": [17031, 17097, 18089]})["total_cases"].tolist() == [1011, 3033]
+
+
+def test_oxcgrt_s_simplified_file_and_its_region(load):
+    names = [*(f"C{number}M" for number in range(1, 8)), "C8EV"]
+    header = ",".join(f"{name}_combined_numeric" for name in names)
+    text = f"CountryName,CountryCode,RegionName,RegionCode,Date,{header}\n"
+    text += "United Kingdom,GBR,England,UK_ENG,20200403,2.5,2,0.5,4,0,3,2,4\n"
+    assert records(load(text, [*POLICIES, Column("region", "text")])) == [["2020-04-03", *LEVELS, "GBR", "UK_ENG"]]
+
+
+LOTS = [shapely.box(-82.39, 29.61, -82.38, 29.62), shapely.box(-82.38, 29.61, -82.37, 29.62)]
+PARCELS = {"format": "parcels", "blocks": BLOCKS, "commercial": ["shop"]}
+
+
+@pytest.mark.parametrize("kept", [["geometry"], ["geometry", "area"], ["lat", "lon", "area"]], ids="+".join)
+def test_flats_share_the_lot_of_their_building(load, kept):
+    lots = [LOTS[0], *[LOTS[1], LOTS[1].reverse()] * 10]
+    rows = pd.DataFrame({"geometry": lots, "area": 900.0, "lat": 29.615, "lon": [lot.centroid.x for lot in lots]})
+    rows = rows[kept].assign(parcel=range(21), year=2020, use=["shop"] + ["flat"] * 20)
+    found = load(rows, LAND_USE, **PARCELS)
+    assert (found["commercial_share"][0], found["parcels"][0]) == (pytest.approx(0.5), 21)
+
+
+def test_flats_keep_floor_areas_of_their_own(load):
+    rows = pd.DataFrame({"geometry": LOTS[0], "area": [10, 30, 60], "use": ["shop", "flat", "flat"], "year": 2020})
+    assert load(rows, LAND_USE, **PARCELS)["commercial_share"][0] == 0.1
+
+
+@pytest.mark.parametrize("area", [{}, {"area": [200, 200, 100]}, {"area": [150, 50, 100]}])
+def test_a_parcel_in_two_parts_is_one(load, area):
+    shapes = [*LOTS, shapely.box(-82.37, 29.61, -82.36, 29.62)]
+    rows = pd.DataFrame({"parcel": list("aab"), "use": ["shop", "shop", "home"], "geometry": shapes, **area})
+    found = load(pd.concat([rows, rows[:1]]).assign(year=2020), LAND_USE, **PARCELS)
+    assert (found["commercial_share"][0], found["parcels"][0]) == (pytest.approx(2 / 3), 2)
+    with pytest.raises(InputError, match="disagree for parcel 'a'"):
+        load(pd.concat([rows, rows[:1].assign(use="home")]).assign(year=2020), LAND_USE, **PARCELS)
+
+
+def test_one_polygon_among_points_takes_no_weight_from_them(load):
+    shapes = [LOTS[0], *shapely.points([-82.36, -82.35, -82.34], 29.65)]
+    rows = pd.DataFrame({"geometry": shapes, "use": ["shop", "home", "home", "home"], "year": 2020, "n": 3})
+    found = load(rows, LAND_USE, columns={"commercial": "n", "lot": "n"}, **PARCELS)
+    assert found[["commercial_share", "commercial", "lot"]].to_numpy().tolist() == [[0.25, 3, 3]]
+
+
+GHCN_LONG = """USW00012816,20160101,PRCP,254,,,W,2400
+USW00012816,20160101,TMAX,200,,,W,
+USW00012816,20160101,WDF5,350,,,W,
+USW00012816,20160102,PRCP,9000,,X,W,2400
+USW00012816,20160102,TMAX,-50,,,W,
 """
 
 
-def test_a_study_of_publishers_files_needs_no_code(save, tmp_path, audit):
-    write_geojson(BLOCKS.rename(columns={"block": "GEOID20"}), tmp_path / "blocks.geojson")
-    save("year,use,lat,lon\n2022,shop,29.65,-82.35\n2022,home,29.65,-82.35\n2024,shop,29.65,-82.35\n", "parcels.csv")
-    for week in ("2022-09-26", "2022-10-03"):
-        save(patterns(*SHOPS).assign(date_range_start=week).to_csv(), f"patterns-{week}.csv")
-    save("STATION,DATE,PRCP\nUSW00012816,2022-09-27,1.00\n", "ghcn.csv")
-    save(FEMA, "fema.csv")
-    city = landuse.read(validate(landuse.Study, tomllib.loads(STUDY), name="study", folder=tmp_path), audit)
-    assert (city.share(2022).tolist(), city.share(2024).tolist(), city.sectors) == ([0.5], [1], ["445", "722"])
-    np.testing.assert_allclose(city.series[0, 0], [np.log1p(100), np.log1p(2), 25.4], rtol=1e-6)
-    assert city.severity.tolist() == [[3, 2]]
+@pytest.mark.parametrize("header", ["", "ID,DATE,ELEMENT,DATA_VALUE,M_FLAG,Q_FLAG,S_FLAG,OBS_TIME\n"])
+def test_ghcn_s_long_form_gets_a_column_for_each_element(load, length, header):
+    rows = load(header + GHCN_LONG, [DATE, OtherNumbers()])
+    assert list(rows) == ["date", "max_temperature", "precipitation"]
+    np.testing.assert_allclose(rows.iloc[:, 1:], [[20, 25.4], [-5, np.nan]])
+
+
+def test_any_long_table_gets_a_column_for_each_quantity(load):
+    rows = load("date,variable,value\n2020-01-01,Rain,1\n2020-01-01,wind,20\n", [DATE, OtherNumbers()])
+    assert rows.iloc[0, 1:].to_dict() == {"rain": 1, "wind": 20}
+
+
+def test_ghcn_parts_may_have_different_elements(load, save):
+    save("STATION,DATE,PRCP,TMAX\nUSW00012816,2016-01-01,1,20\n", "parts/a.csv")
+    parts = save("STATION,DATE,AWND,PRCP\nUSC00083321,2016-01-01,5,3\n", "parts/b.csv").with_name("*")
+    rows = load(parts, [DATE, OtherNumbers()], units="metric")
+    assert rows.iloc[0, 1:].to_dict() == {"max_temperature": 20, "precipitation": 2, "wind": 5}
+
+
+GSOD = """STATION,DATE,PRCP,TEMP,WDSP,GUST,MAX
+72214612816,2016-01-01," 1.00","  68.0"," 10.0",999.9,9999.9
+72214612816,2016-01-02,99.99,"  32.0",999.9,999.9,"  50.0"
+"""
+
+
+@pytest.mark.parametrize("options", [{}, {"units": "standard"}])
+def test_gsod_is_not_taken_for_ghcn(load, options):
+    rows = load(GSOD, [DATE, OtherNumbers()], **options)
+    assert list(rows) == ["date", "max_temperature", "precipitation", "temperature", "wind"]
+    np.testing.assert_allclose(rows.iloc[:, 1:], [[np.nan, 25.4, 20, 5.14444], [10, np.nan, 0, np.nan]], atol=1e-5)
+    rain_alone = "".join(",".join(line.split(",")[:3]) + "\n" for line in GSOD.splitlines())
+    np.testing.assert_array_equal(load(rain_alone, [DATE, OtherNumbers()], **options)["precipitation"], [25.4, np.nan])
+
+
+def test_one_block_without_a_census_id_leaves_the_others_their_counties(load):
+    blocks = pd.concat([BLOCKS, BLOCKS[:1].assign(block="harbour")])
+    rows = load(FEMA, EVENTS, blocks=blocks)
+    assert rows.groupby("block")["severity"].max().to_dict() == {WEST: 3, EAST: 1, "harbour": 3}
+
+
+def test_hurdat2_keeps_a_fix_at_99_west(load, audit):
+    text = hurdat2(", ".join(["-999"] * 12), ",").replace("82.4W", "99.0W")
+    blocks = pd.DataFrame({"block": ["a"], "geometry": [shapely.Point(-99, 29.65)]})
+    assert load(text, EVENTS, blocks=blocks)["severity"].tolist() == [100]
+    assert not audit["t"].dropped
+
+
+def test_hurdat2_s_mistyped_positions_are_a_counted_drop(load, audit):
+    unknown = ", -999" * 14
+    typos = f"19690929, 0600,  , EX, 63.3N    7.5E,  70{unknown}\n19690929, 1200,  , EX, 38.83,  51.0W,  50{unknown}\n"
+    rows = load(f"AL211969, UNNAMED, 2,\n{typos}" + hurdat2(", ".join(["-999"] * 12)), EVENTS, blocks=BLOCKS)
+    assert rows["severity"].tolist() == [100, 100]
+    assert audit["t"].dropped == {"mistyped position": 2}

@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import random
+import re
 import subprocess
 import sys
 
@@ -12,7 +13,8 @@ import pytest
 import shapely
 
 from urbanshift_jax.errors import InputError
-from urbanshift_jax.tables import Column, OtherNumbers
+from urbanshift_jax.geo import read_geojson, write_geojson
+from urbanshift_jax.tables import Column, OtherNumbers, is_escaped, write_csv, write_parquet
 
 DATE, PLACE = Column("date", "date"), Column("place", "id")
 VISITS = [DATE, PLACE, Column("lat", "latitude"), Column("visits", "count")]
@@ -25,7 +27,8 @@ SAMPLES = [
         [Column("time", "time"), Column("n", "integer"), OtherNumbers()],
     ),
     (
-        '{"features": [{"properties": {"place": 1}, "geometry": {"type": "Point", "coordinates": [2, 48]}}]}',
+        '{"type": "FeatureCollection", "features": [{"type": "Feature", '
+        '"properties": {"place": 1}, "geometry": {"type": "Point", "coordinates": [2, 48]}}]}',
         [PLACE, Column("geometry", "geometry")],
     ),
     ("AL092022, IAN, 2,\n" + FIX.format("00", 28.0) + FIX.format(12, 31.0), [DATE, Column("severity", "count")]),
@@ -67,11 +70,50 @@ def test_what_pandas_writes_is_read_back(load, length, seed):
     pd.testing.assert_frame_equal(load(text, VISITS), frame, check_exact=True)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_ids_come_back_as_they_went_in(load, length, tmp_path, seed):
+    chance = random.Random(seed)
+    ids = {
+        "-Kx9a",
+        "'-Kx9a",
+        "''-Kx9a",
+        "+82-10-1",
+        "@5vg-7gq-tvz",
+        "+82",
+        "-5",
+        "007",
+        "7",
+        "7.0",
+        "NA",
+        "null",
+        "[1]",
+    }
+    ids |= {"".join(chance.choices("''-+=@0 1e.,;\"\\/é서[{", k=chance.randint(1, 4))).strip() for _ in range(300)}
+    ids = sorted(ids - {""})
+    frame = pd.DataFrame({"place": ids, "visits": 1.0})
+    rows = load(frame.to_csv(index=False), [PLACE, VISITS[-1]], key=("place",))
+    assert rows["place"].tolist() == ids
+
+    write_parquet(rows, tmp_path / "out.parquet")
+    assert load(tmp_path / "out.parquet", [PLACE])["place"].tolist() == ids
+    write_geojson(rows.assign(geometry=shapely.Point(2, 48)), tmp_path / "out.geojson")
+    assert read_geojson(tmp_path / "out.geojson")["place"].tolist() == ids
+    assert load(tmp_path / "out.geojson", [PLACE])["place"].tolist() == ids
+
+    write_csv(rows, tmp_path / "out.csv")
+    written = pd.read_csv(tmp_path / "out.csv", dtype=str, keep_default_na=False)["place"].tolist()
+    assert not any(text.lstrip()[0] in "=+-@" for text in written)
+    assert [re.sub(r"^'(?='*\s*[-=+@])", "", text) for text in written] == ids
+    assert is_escaped(rows)
+    assert not is_escaped(rows[rows["place"] == written])
+
+
 PAST_LIMITS = """
 import sys
 import pandas as pd
 from urbanshift_jax.errors import InputError
 from urbanshift_jax.geo import GeohashGrid, Grid
+from urbanshift_jax.geo import read_geojson, write_geojson
 from urbanshift_jax.tables import Audit, Column, Table, read
 
 def load(source, kind):

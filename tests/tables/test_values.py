@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from urbanshift_jax.errors import InputError
-from urbanshift_jax.tables import Column, OneOf, OtherNumbers, match_keys, write_csv
+from urbanshift_jax.tables import Column, OneOf, OtherNumbers, is_escaped, match_keys, write_csv
 
 DATE, TIME, VISITS = Column("date", "date"), Column("time", "time"), Column("visits", "count")
 POINT = [Column("lat", "latitude"), Column("lon", "longitude")]
@@ -202,4 +202,72 @@ def test_written_text_is_no_formula(tmp_path):
     frame = pd.DataFrame({"=name": ["=1+1", "-5", "@a", None, "<b>x</b>"], "n": [-1.5, 2, 3, 4, np.nan]})
     write_csv(frame.assign(kind=pd.Categorical(["+x"] * 5)), tmp_path / "out.csv")
     lines = (tmp_path / "out.csv").read_text().splitlines()
-    assert lines == ["'=name,n,kind", "'=1+1,-1.5,'+x", "-5,2.0,'+x", "'@a,3.0,'+x", ",4.0,'+x", "<b>x</b>,,'+x"]
+    assert is_escaped(frame[["=name"]][4:])
+    assert not is_escaped(pd.DataFrame({"n": [-1.5, -2], "mixed": [-1, "a-b"], "place": ["'s-Hertogenbosch", None]}))
+    assert lines == ["'=name,n,kind", "'=1+1,-1.5,'+x", "'-5,2.0,'+x", "'@a,3.0,'+x", ",4.0,'+x", "<b>x</b>,,'+x"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["13/04/20"], ["2020-04-13"]),
+        (["03.04.20", "13.04.20"], ["2020-04-03", "2020-04-13"]),
+        (["2020年4月3日", "2020년 4월 13일"], ["2020-04-03", "2020-04-13"]),
+    ],
+)
+def test_short_years_and_east_asian_dates(load, length, cells, expected):
+    assert load(column("date", cells), [DATE])["date"].astype(str).tolist() == expected
+
+
+def test_dates_that_may_start_with_a_short_year_ask_for_a_format(load):
+    with pytest.raises(InputError, match="`date_format`"):
+        load(column("date", ["20/04/03", "20/04/04", "20/04/05"]), [DATE])
+
+
+def test_each_spelling_of_a_time(load, length):
+    cells = ["20200403T120000Z", "20200403T2100+0900", "20200403T210000", "20200403210000", "1585915200000000"]
+    cells += ["1585915200000000000", "2020/4/3 下午9:00:00", "2020. 4. 3. 오후 9:00", "2020年4月3日 21時00分"]
+    cells += ["4/3/2020 9:00\u202fPM"]
+    rows = load(column("time", [*cells, "4/13/2020 1:00"]), [TIME], zone="Asia/Tokyo")
+    assert rows["time"][:-1].tolist() == [pd.Timestamp("2020-04-03 21:00")] * len(cells)
+
+
+def test_one_value_does_not_decide_how_many_others_are_read(load):
+    months = [f"{month:02}/01/{year}" for year in (2020, 2021) for month in range(1, 13)]
+    with pytest.raises(InputError, match="`date_format`"):
+        load(column("date", [*months, "13/01/2021"]), [DATE])
+    thousands = [f"1,{n}" for n in range(200, 220)]
+    with pytest.raises(InputError, match=r"data row 21.*'2,5'.*`decimal`"):
+        load(column("visits", [*thousands, "2,5"]), [VISITS])
+
+
+def test_one_stray_date_hides_no_gap_in_weeks(load, audit):
+    weeks = pd.date_range("2020-01-06", periods=9, freq="7D").delete([3])
+    load(pd.DataFrame({"date": [*weeks, pd.Timestamp("2020-03-03")]}), [DATE])
+    assert [tuple(map(str, gap)) for gap in audit["t"].gaps] == [("2020-01-27", "2020-01-27")]
+
+
+def test_ids_that_look_alike_are_one(load, length):
+    cells = ["Main St", "Main\u00a0St", "Main \u200bSt", "main St"]
+    place = [Column("place", "id")]
+    assert load(column("place", cells), place)["place"].tolist() == ["Main St"] * 3 + ["main St"]
+    assert len(load(column("place", cells), place, where={"place": "Main St"})) == 3
+
+
+def test_other_numbers_may_have_any_name(load, length):
+    names = ["verdict", "week", "part", "kept", "position", "rowid", "file", "file_index", "v0", "c0", "utc", "select"]
+    frame = pd.DataFrame({"block": ["a", "a", "b"]} | {name: [at, at, 0.5] for at, name in enumerate(names)})
+    for source in (frame, frame.to_csv(index=False), frame.to_parquet()):
+        rows = load(source, [Column("block", "id"), OtherNumbers()], key=("block",))
+        pd.testing.assert_frame_equal(rows[list(frame)], frame[1:].reset_index(drop=True))
+
+
+def test_a_code_for_a_missing_number_is_blank_unless_it_is_like_the_rest(load, audit):
+    rows = load("block,rain,pressure\na,0,1013.2\nb,-999,999.9\nc,12.5,1001\n", [Column("block", "id"), OtherNumbers()])
+    np.testing.assert_array_equal(rows[["rain", "pressure"]], [[0, 1013.2], [np.nan, 999.9], [12.5, 1001]])
+    assert "-999" in audit["t"].notes[0]
+
+
+def test_the_audit_lists_the_columns_that_were_not_used(load, audit, length):
+    load("date,visits,Rain (mm),city,name\n2020-01-01,1,2,Lyon,x\n", [DATE, VISITS], where={"city": "Lyon"})
+    assert ["t", "columns not used", "Rain (mm), name"] in audit.frame().to_numpy().tolist()

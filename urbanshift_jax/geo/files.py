@@ -70,23 +70,23 @@ def from_arrow(table: pa.Table, systems: dict[str, System] | None = None) -> pd.
     return frame
 
 
-def layers(source: str | bytes) -> dict[str, list[str]]:
-    """The names of the fields of each layer of a GIS file, given its path or its content."""
+def layers(content: bytes) -> dict[str, list[str]]:
+    """The names of the fields of each layer of a GIS file."""
     with warnings.catch_warnings(action="ignore"):
-        names = pyogrio.list_layers(source)[:, 0]
-        return {name: list(pyogrio.read_info(source, layer=name)["fields"]) for name in names}
+        names = pyogrio.list_layers(content)[:, 0]
+        return {name: list(pyogrio.read_info(content, layer=name)["fields"]) for name in names}
 
 
-def read_layer(source: str | bytes, *, ids: str | None = None, **options: str | None) -> pd.DataFrame:
+def read_layer(content: bytes, *, ids: str | None = None, **options: str | None) -> pd.DataFrame:
     """One row for each feature: its fields, and its `geometry` if the layer has shapes. A broken shape is blank.
 
     Args:
-        source: A GIS file's path, or its content.
+        content: A GIS file. GDAL is never given a path, some of whose characters it would take for instructions.
         ids: A column for the features' own numbers, unless a field has that name.
         options: For `pyogrio.read_arrow`, such as `layer` and `encoding`.
     """
     with warnings.catch_warnings(action="ignore"):
-        about, table = pyogrio.read_arrow(source, return_fids=ids is not None, **options)
+        about, table = pyogrio.read_arrow(content, return_fids=ids is not None, **options)
     column = about["geometry_name"] or "wkb_geometry"
     frame = from_arrow(table, {column: about["crs"]} if column in table.column_names else {})
     if ids is not None and ids not in frame:
@@ -112,7 +112,6 @@ def write_geojson(frame: pd.DataFrame, path: Path) -> None:
         for name, cells in properties.rename(columns=str).items()
     }
     table = pa.table({**columns, "geometry": pa.array(shapely.to_wkb(frame["geometry"].to_numpy()), pa.binary())})
-    # GDAL reads some characters of a path as instructions, so it writes to memory.
     content = io.BytesIO()
     pyogrio.write_arrow(
         table,

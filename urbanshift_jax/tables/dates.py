@@ -89,7 +89,7 @@ def could_be_either(text: str) -> str:
 
 
 def parse(rows: str, text: str, written: str, minutes: str, date_format: str | None, order: tuple[str, ...]) -> str:
-    """`rows` with two more columns: the TIMESTAMP that is `written` in `text`, and the offset it states in `minutes`."""
+    """`rows` with two more columns: the TIMESTAMP that is `written` in `text`, and its offset in `minutes`."""
     spelled = f"{written}_spelled"
     bare = f"{written}_bare"
     steps = {

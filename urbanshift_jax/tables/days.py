@@ -14,7 +14,8 @@ _INCOMPLETE = f"""
     WITH hours AS (SELECT {{site}} AS site, day, hour, sum(amount) AS amount FROM {{readings}} GROUP BY ALL),
     usual AS (SELECT site, hour, median(amount) * count(*) AS weight FROM hours GROUP BY ALL),
     shares AS (SELECT site, hour, weight / nullif(sum(weight) OVER (PARTITION BY site), 0) AS share FROM usual),
-    days AS (SELECT site, day, sum(share) AS cover, count(*) AS hours FROM hours JOIN shares USING (site, hour) GROUP BY ALL)
+    days AS (SELECT site, day, sum(share) AS cover, count(*) AS hours
+             FROM hours JOIN shares USING (site, hour) GROUP BY ALL)
     SELECT site, day FROM days
     WINDOW always AS (PARTITION BY site), weekday AS (PARTITION BY site, dayofweek(day))
     QUALIFY quantile_disc(cover, 0.75) OVER always > 0.99 AND hours < quantile_disc(hours, 0.75) OVER always

@@ -16,6 +16,8 @@ lazy from compression import zstd
 
 from urbanshift_jax.errors import InputError
 
+SIDECARS = (".dbf", ".shx", ".prj", ".cpg")
+"""The files beside a shapefile's .shp that hold its columns, index, coordinate system and encoding."""
 _COMPRESSIONS = frozendict({b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ\0": "xz"})
 
 
@@ -54,6 +56,17 @@ class File:
     def is_plain(self) -> bool:
         """Whether a library finds the content at `path`, as it is."""
         return self.member is None and self.compression == "none"
+
+    def sidecars(self) -> dict[str, File]:
+        """Those of a shapefile's `SIDECARS` that lie beside it, by their suffix."""
+        if self.member:
+            with zipfile.ZipFile(self.path) as archive:
+                beside = {Path(name): File(self.path, name) for name in archive.namelist()}
+        else:
+            beside = {path: File(path) for path in self.path.parent.iterdir()}
+        stem = Path(self.member or self.path).with_suffix("")
+        found = {path.suffix.lower(): file for path, file in beside.items() if path.with_suffix("") == stem}
+        return {suffix: found[suffix] for suffix in SIDECARS if suffix in found}
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:

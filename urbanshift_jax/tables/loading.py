@@ -127,7 +127,8 @@ class _Loader:
                 for at, column in enumerate(conversion.columns)
             )
             source = one.part.sql({at for at in doubles.values() if at is not None})
-            yield f"(SELECT {number} AS part, file::INTEGER AS file, {one.kept()} AS kept, {', '.join(cells)} FROM {source})"
+            origin = f"{number} AS part, file::INTEGER AS file"
+            yield f"(SELECT {origin}, {one.kept()} AS kept, {', '.join(cells)} FROM {source})"
 
     def _fill(self, name: str, queries: Iterable[str]) -> None:
         """Make a table of the queries' rows. They run in turn, since each holds buffers for its files."""

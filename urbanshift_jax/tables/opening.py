@@ -36,13 +36,13 @@ _UNREAD = frozendict(
         rb"Rar!\x1a": "a RAR archive",
         rb"\x04\x22\x4d\x18": "compressed with LZ4",
         rb"(?s:PK.{28})mimetypeapplication/vnd.oasis": "an OpenDocument spreadsheet",
-        rb"\x89HDF|CDF[\1\2]": "an HDF5 or NetCDF file",
+        rb"\x89HDF|CDF[\x01\x02]": "an HDF5 or NetCDF file",
         rb"<stata_dta>": "a Stata file",
         rb"\$FL[23]@": "an SPSS file",
         rb"(RD[X23]+\n)?X\n\0\0\0": "an R data file",
-        rb"\x80[\4\5]\x95": "a Python pickle",
+        rb"\x80[\x04\x05]\x95": "a Python pickle",
         rb"ORC[\0-\x1f]": "an ORC file",
-        rb"Obj\1": "an Avro file",
+        rb"Obj\x01": "an Avro file",
         rb"%PDF-": "a PDF document",
         rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|kml)": "an XML or HTML document",
     }
@@ -141,21 +141,26 @@ def _ids(table: Table) -> str | None:
 
 
 def _layer(file: File, table: Table, expected: Collection[str]) -> pd.DataFrame:
-    source: str | bytes
-    if file.read(4) != _SHAPEFILE:
-        source = file.read()
-    elif file.member:
-        source = f"/vsizip/{{{file.path.absolute()}}}/{file.member}"
-    else:
-        source = str(file.path.absolute())
-        require(
-            file.path.with_suffix(".dbf").exists() or file.path.with_suffix(".DBF").exists(),
-            f"{file} lacks the .dbf file that holds its columns. Put the .dbf, .shx and .prj files beside it.",
-        )
+    shapefile = file.read(4) == _SHAPEFILE
+    content = _bundle(file) if shapefile else file.read()
+    encoding = table.encoding if shapefile and table.encoding != "utf-8" else None
     with _gdal(file):
-        headers = {name: [*fields, "geometry"] for name, fields in gis.layers(source).items()}
-        encoding = table.encoding if isinstance(source, str) and table.encoding != "utf-8" else None
-        return gis.read_layer(source, layer=_choose(file, headers, table, expected), ids=_ids(table), encoding=encoding)
+        headers = {name: [*fields, "geometry"] for name, fields in gis.layers(content).items()}
+        return gis.read_layer(
+            content, layer=_choose(file, headers, table, expected), ids=_ids(table), encoding=encoding
+        )
+
+
+def _bundle(shapefile: File) -> bytes:
+    """A shapefile's files as one zip archive in memory."""
+    beside = shapefile.sidecars()
+    for suffix in {".dbf", ".shx"} - beside.keys():
+        raise InputError(f"{shapefile} lacks its {suffix} file. Put the .dbf, .shx and .prj files beside it.")
+    content = BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for suffix, file in {".shp": shapefile, **beside}.items():
+            archive.writestr(f"layer{suffix}", file.read())
+    return content.getvalue()
 
 
 def _parquet(file: File) -> Parquet | pd.DataFrame:

@@ -9,7 +9,7 @@ from urbanshift_jax.geo.files import to_degrees
 
 
 def to_shapes(texts: pd.Series, name: str) -> np.ndarray:
-    """Valid Shapely shapes, and None for a blank or an empty one. PostGIS's forms, which name a system, are converted."""
+    """Valid Shapely shapes; None for a blank or an empty one. PostGIS's forms name a system, and are converted."""
     texts = texts.astype("str")
     binary = texts.str.match(r"(\\x)?0[01]", na=False).to_numpy()
     system = texts.str.extract(r"(?i)^SRID=(\d{1,9});", expand=False).fillna("0").astype(int).to_numpy()

@@ -6,6 +6,7 @@ import hashlib
 import zoneinfo
 from collections.abc import Mapping
 from datetime import date
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Protocol, Self
@@ -16,14 +17,12 @@ lazy import pyarrow as pa
 
 from urbanshift_jax.errors import InputError, require
 from urbanshift_jax.geo.files import from_arrow
+from urbanshift_jax.tables.files import File
 from urbanshift_jax.tables.frames import plain_frame
 
 type Value = str | bool | int | float | date
 type Heading = str | pydantic.PositiveInt
 """A column of the file, by name or by position from 1."""
-
-_SIDECARS = (".dbf", ".shx", ".prj", ".cpg", ".sbn", ".sbx", ".qix", ".qmd", ".xml")
-"""The files that lie beside a shapefile's .shp. The first four hold what is read."""
 
 
 class ArrowTable(Protocol):
@@ -120,8 +119,8 @@ class Table(pydantic.BaseModel):
         pattern = Path(glob.escape(str(root))) / self.path.relative_to(root)
         found = sorted(path for path in map(Path, glob.glob(str(pattern), recursive=True)) if path.is_file())
         if root != self.path:
-            shapefiles = {path.with_suffix("") for path in found if path.suffix.lower() == ".shp"}
-            beside = {path for path in found if path.suffix.lower() in _SIDECARS and path.with_suffix("") in shapefiles}
+            shapefiles = tuple(f"{path.with_suffix('')}." for path in found if path.suffix.lower() == ".shp")
+            beside = {path for path in found if str(path).startswith(shapefiles) and path.suffix.lower() != ".shp"}
             # Spark leaves _SUCCESS beside the parts that it writes.
             found = [path for path in found if path not in beside and path.name != "_SUCCESS"]
         require(found, f"There is no file {self.path}. Check the path, and the folder that it starts from (--data).")
@@ -134,7 +133,7 @@ class Table(pydantic.BaseModel):
             frame = plain_frame(self.path)
             rows = pd.util.hash_pandas_object(frame, index=False).to_numpy()
             digests.append(hashlib.sha256(repr(list(frame)).encode() + rows.tobytes()).hexdigest())
-        for path in (one for path in self.files() for one in _with_sidecars(path)):
+        for path in chain.from_iterable(map(_with_sidecars, self.files())):
             try:
                 with path.open("rb") as file:
                     digests.append(hashlib.file_digest(file, "sha256").hexdigest())
@@ -146,7 +145,5 @@ class Table(pydantic.BaseModel):
 
 
 def _with_sidecars(path: Path) -> list[Path]:
-    if path.suffix.lower() != ".shp":
-        return [path]
-    beside = path.parent.glob(f"{glob.escape(path.stem)}.???")
-    return [path, *(one for one in beside if one.suffix.lower() in _SIDECARS[:4])]
+    beside = File(path).sidecars().values() if path.suffix.lower() == ".shp" else ()
+    return [path, *(file.path for file in beside)]
