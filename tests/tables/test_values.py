@@ -219,7 +219,7 @@ def test_short_years_and_east_asian_dates(load, length, cells, expected):
     assert load(column("date", cells), [DATE])["date"].astype(str).tolist() == expected
 
 
-def test_dates_that_may_start_with_a_short_year_ask_for_a_format(load):
+def test_dates_that_may_start_with_a_short_year_ask_for_a_format(load, length):
     with pytest.raises(InputError, match="`date_format`"):
         load(column("date", ["20/04/03", "20/04/04", "20/04/05"]), [DATE])
 

@@ -33,6 +33,7 @@ def wrap(lon: ArrayLike) -> np.ndarray:
 
 
 def _quantile(values: np.ndarray, share: float, weights: ArrayLike | None) -> float:
+    weights = None if weights is None else np.asarray(weights, float)
     return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
 
 
@@ -66,7 +67,8 @@ def project(lat: ArrayLike, lon: ArrayLike, origin: tuple[float, float] | None =
 
     Lengths are true to 0.013% within 100 km of the origin. Points on the far side of the Earth are infinite.
     """
-    east, north = _plane(origin or middle(lat, lon))(*_floats(lon, lat))
+    lat, lon = _floats(lat, lon)
+    east, north = _plane(origin or middle(lat, lon))(lon, lat)
     return np.asarray(east), np.asarray(north)
 
 

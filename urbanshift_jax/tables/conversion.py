@@ -92,6 +92,11 @@ class Conversion:
         return self.zone or (None if self.table.timezone in _UTC else self.table.timezone)
 
     @property
+    def guesses_year(self) -> bool:
+        """Whether dates such as 13/04/20 are taken to end with their year, which only all of them can suggest."""
+        return any(dates.SHORT_YEAR_LAST in style.forms for style in self.styles.values())
+
+    @property
     def keyed(self) -> bool:
         """Whether the table has all of its key."""
         return bool(self.key) and set(self.key) <= {column.name for column in self.columns}

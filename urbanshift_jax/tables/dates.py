@@ -8,6 +8,8 @@ from urbanshift_jax.tables.database import Database, literal, literals
 MOST_DOUBTS = 12
 """The most values that one value may settle the reading of. A month has twelve days that could be months."""
 
+SHORT_YEAR_LAST = "%d %m %y"
+
 _ZONE = literal(r"(:\d\d(?:\.\d+)?(?: ?[AP]M)?) ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)( \d{4})?$")
 # Most long tables have times like this, which is known without a regular expression.
 _ISO = "____-__-_____:__:__"
@@ -49,18 +51,18 @@ def forms(database: Database, rows: str, text: str) -> tuple[str, ...]:
     """The order of day and month in dates such as 13/04/2020 in this column; none if nothing settles it."""
     query = f"""
         SELECT count(*) FILTER (a > 12), count(*) FILTER (b > 12), count(*) FILTER (a <= 12 AND b <= 12 AND a <> b),
-               count(DISTINCT a), count(DISTINCT c), bool_or(mark = '-')
+               count(DISTINCT a), count(DISTINCT c), bool_or(mark = '-'), min(c) < 100
         FROM (SELECT DISTINCT part.a::INT AS a, part.mark, part.b::INT AS b, part.c::INT AS c
               FROM (SELECT regexp_extract(x, {_NUMERIC}, ['a', 'mark', 'b', 'c']) AS part
                     FROM (SELECT DISTINCT {text} AS x FROM {rows}) WHERE regexp_matches(x, {_NUMERIC})))"""
-    day_first, month_first, doubts, firsts, lasts, dashed = database.rows(query)[0]
+    day_first, month_first, doubts, firsts, lasts, dashed, short = database.rows(query)[0]
     if max(day_first, month_first) <= (doubts > MOST_DOUBTS):
         return ()
     if month_first >= day_first:
         return ("%m %d %y", "%m %d %Y")
     # 20/04/13 may also start with its year. Years change more slowly than days, and dashes suggest ISO's order.
     year_last = firsts >= 2 * lasts or (firsts == lasts == 1 and not dashed)
-    return ("%d %m %y", "%d %m %Y") if year_last else ("%d %m %Y",)
+    return (SHORT_YEAR_LAST, "%d %m %Y") if short and year_last else ("%d %m %Y",)
 
 
 def times_of_day(database: Database, rows: str, text: str, date_format: str | None, order: tuple[str, ...]) -> Style:
@@ -126,7 +128,7 @@ def _offset(text: str) -> str:
 
 def _without_zone(text: str, minutes: str) -> str:
     """`text` without its offset, given the column that holds its `_offset`."""
-    whole_seconds = f"{text} LIKE '{_ISO}%' AND NOT contains({text}, 'M') AND NOT contains({text}, '.')"
+    whole_seconds = f"{text} LIKE '{_ISO}Z' OR {text} LIKE '{_ISO}+__:__' OR {text} LIKE '{_ISO}-__:__'"
     return (
         f"CASE WHEN {minutes} IS NULL THEN {text} WHEN {whole_seconds} THEN {text}[:19]"
         f" WHEN {text} LIKE '{_ISO}.%Z' THEN {text}[:-2]"
@@ -175,7 +177,7 @@ def from_zone(time: str, zone: str) -> str:
 
 def to_zone(time: str, zone: str) -> str:
     """The time in `zone` of one in UTC."""
-    return f"timezone({literal(zone)}, timezone('UTC', {time}))"
+    return f"timezone({literal(zone)}, make_timestamptz(epoch_us({time})))"
 
 
 def with_offset(instant: str, zone: str) -> str:

@@ -159,6 +159,8 @@ class _Loader:
 
     def _stream(self) -> Loaded | None:
         conversion = self._spelled()
+        if conversion.guesses_year:
+            return None
         # The CSV reader parses numbers faster than a cast does. That is safe where a point cannot mark thousands.
         plain = {
             at

@@ -113,14 +113,14 @@ def _zipped(file: File, table: Table, expected: Collection[str]) -> Opened:
     shapefiles = [member for member in members if member.suffix.lower() == ".shp"]
     files = {str(member): File(file.path, str(member)) for member in shapefiles or members if member.name[0] != "."}
     if len(files) == 1 and table.sheet not in files:
-        return _open(*files.values(), table, expected)
+        return _open(next(iter(files.values())), table, expected)
     whole = table.model_copy(update={"sheet": None})
     headers: dict[str, Sequence[str]] = dict.fromkeys(files, ("",))
     for name in files if table.sheet is None else ():
         # An archive often holds a description or a licence beside its table.
         with suppress(InputError):
             opened = _open(files[name], whole, expected)
-            headers[name] = opened.names if isinstance(opened, Text) else list(opened)
+            headers[name] = list(opened.columns) if isinstance(opened, pd.DataFrame) else opened.names
     return _open(files[_choose(file, headers, table, expected)], whole, expected)
 
 

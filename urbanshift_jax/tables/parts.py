@@ -106,6 +106,10 @@ class Parquet:
     schema: pa.Schema
     instants: tuple[str, ...]
 
+    @property
+    def names(self) -> list[str]:
+        return self.schema.names
+
 
 def parquet_part(files: Sequence[Parquet], database: Database) -> Part:
     """Parquet files that have the same columns."""
@@ -116,7 +120,7 @@ def parquet_part(files: Sequence[Parquet], database: Database) -> Part:
         types = [row[1] for row in database.rows(f"DESCRIBE FROM {scan}")]
     except duckdb.Error as error:
         raise InputError(f"Cannot read the Parquet file {first.path}: {str(error)[:200]}. Write it again.") from None
-    names = first.schema.names
+    names = first.names
     dated = [kind.startswith(("TIMESTAMP", "DATE")) for kind in types]
     return Part(
         labels=[str(file.path) for file in files],

@@ -163,6 +163,8 @@ class Source:
             self.leave(loaded.unused)
         for reason, count in loaded.dropped.items():
             self.drop(reason, count)
+        if loaded.conversion.guesses_year:
+            self.note("Dates with a two-digit year are read as day, month, year. If they are not, set `date_format`.")
         if loaded.ignored:
             self.note(f"Columns that do not hold numbers are left out: {', '.join(loaded.ignored)}.")
 
