@@ -271,3 +271,9 @@ def test_a_code_for_a_missing_number_is_blank_unless_it_is_like_the_rest(load, a
 def test_the_audit_lists_the_columns_that_were_not_used(load, audit, length):
     load("date,visits,Rain (mm),city,name\n2020-01-01,1,2,Lyon,x\n", [DATE, VISITS], where={"city": "Lyon"})
     assert ["t", "columns not used", "Rain (mm), name"] in audit.frame().to_numpy().tolist()
+
+
+def test_full_width_digits_and_a_row_of_totals(load, audit, length):
+    rows = load("date,visits,rain\n２０２０／４／３,１２,０．５\nTotal,12,\n", [DATE, VISITS, OtherNumbers()])
+    assert rows.to_numpy().tolist() == [[pd.Timestamp("2020-04-03"), 12, 0.5]]
+    assert audit["t"].dropped == {"row of totals": 1}

@@ -24,7 +24,8 @@ def distance(lat1: ArrayLike, lon1: ArrayLike, lat2: ArrayLike, lon2: ArrayLike)
     >>> round(float(distance(0, 0, 0, 1)))
     111319
     """
-    return np.asarray(_ellipsoid().inv(*_floats(lon1, lat1, lon2, lat2))[2])
+    lat1, lon1, lat2, lon2 = _floats(lat1, lon1, lat2, lon2)
+    return np.asarray(_ellipsoid().inv(lon1, lat1, lon2, lat2)[2])
 
 
 def wrap(lon: ArrayLike) -> np.ndarray:

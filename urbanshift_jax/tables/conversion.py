@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from urbanshift_jax.tables import dates, numbers
 from urbanshift_jax.tables.columns import NUMERIC, TEMPORAL, TEXTUAL, Column
 from urbanshift_jax.tables.database import Database, literal, literals
-from urbanshift_jax.tables.selection import among, composed, trimmed
+from urbanshift_jax.tables.selection import among, composed, narrowed, trimmed
 from urbanshift_jax.tables.table import Table
 
 BLANKS = ("na", "n/a", "nan", "nat", "null", "none", "#n/a", "<na>", ".", "-", "–", "—")
 """What stands for a missing number or date, in any letter case."""
 
+_TOTALS = ("total", "totals", "grand total", "sum", "summe", "gesamt", "合計", "合计", "합계")
 _UTC = ("UTC", "Etc/UTC", "GMT", "Etc/GMT")
 _SWAPPED = "Latitude and longitude may be swapped (set `columns`), or in metres (convert them to WGS 84 degrees)."
 # No city lies south of 60° S or north of 84° N, and most of the Americas' longitudes do.
@@ -66,7 +67,8 @@ class Conversion:
             absent.append(f"(strlen(s{at}) < 5 AND lower(s{at}) IN {literals(BLANKS)})")
         elif column.kind == "geometry":
             absent.append(f"regexp_full_match(s{at}, {_EMPTY_SHAPE})")
-        return f"CASE WHEN {' OR '.join(absent)} THEN NULL ELSE s{at} END" if absent else f"s{at}"
+        cell = narrowed(f"s{at}") if column.kind in NUMERIC + TEMPORAL and at not in self.doubles else f"s{at}"
+        return f"CASE WHEN {' OR '.join(absent)} THEN NULL ELSE {cell} END" if absent else cell
 
     def spelled(self, database: Database, rows: str, delimiter: str | None) -> Conversion:
         """This conversion with its `marks` and `styles`, as far as `rows` settle them."""
@@ -169,6 +171,13 @@ class Conversion:
             Rule(" AND ".join(f"t{at} IS NULL" for at in range(len(self.columns))), "blank row"),
             *(Rule(condition.format_map(values), reason) for reason, condition in self.drops.items()),
         ]
+        # A spreadsheet's totals are labelled in the first column. Where that is an id, they lack a date.
+        totals = [
+            f"(v{at} IS NULL AND lower(t{at}) IN {literals(_TOTALS)})"
+            for at, column in enumerate(self.columns)
+            if column.kind in (*TEMPORAL, "integer") and at not in self.doubles
+        ]
+        rules += [Rule(" OR ".join(totals), "row of totals")] * bool(totals)
         for at, column in enumerate(self.columns):
             rules += [Rule(condition, reason, at) for condition, reason in self._faults(at, column)]
         rules += [

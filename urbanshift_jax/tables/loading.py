@@ -14,7 +14,7 @@ from urbanshift_jax.tables.columns import NUMERIC, Column, Columns, OtherNumbers
 from urbanshift_jax.tables.conversion import BLANKS, Conversion
 from urbanshift_jax.tables.database import Database, literals, new_name
 from urbanshift_jax.tables.parts import Part
-from urbanshift_jax.tables.selection import Selection, among, trimmed
+from urbanshift_jax.tables.selection import Selection, among, narrowed, trimmed
 from urbanshift_jax.tables.table import Table
 
 SAMPLE = 20_000
@@ -113,7 +113,7 @@ class _Loader:
             cells += f" FROM {one.part.sql()} WHERE {one.kept()})"
             query = f"""
                 SELECT name, sum(CASE WHEN {numeric} THEN n ELSE -n END)
-                FROM (SELECT name, {trimmed("cell")} AS x, count(*) AS n FROM {cells} GROUP BY name, cell)
+                FROM (SELECT name, {narrowed(trimmed("cell"))} AS x, count(*) AS n FROM {cells} GROUP BY name, cell)
                 WHERE lower(x) NOT IN {literals(BLANKS)} AND NOT {among("x", self.table.missing)} GROUP BY name"""
             lead.update(dict(self.database.rows(query)))
         return sorted(name for name, count in lead.items() if count >= 0)

@@ -56,6 +56,12 @@ def trimmed(text: str) -> str:
     return f"CASE WHEN {clean} THEN {text} ELSE nullif(regexp_replace({text}, '^{space}|{space}$', '', 'g'), '') END"
 
 
+def narrowed(text: str) -> str:
+    """`text` with the full-width digits and marks of East Asian keyboards as plain ones."""
+    plain = f"translate({text}, '０１２３４５６７８９．，－＋／：', '0123456789.,-+/:')"
+    return f"CASE WHEN strlen({text}) = length({text}) THEN {text} ELSE {plain} END"
+
+
 def composed(text: str) -> str:
     """`text` as it looks: with its accents composed, plain spaces for no-break ones, and no invisible ones."""
     plain = rf"regexp_replace(regexp_replace({text}, '[\x{{feff}}\x{{200b}}]', '', 'g'), '\pZ', ' ', 'g')"
