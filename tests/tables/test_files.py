@@ -86,6 +86,7 @@ SAVED = {
     "Arrow stream": pl.from_pandas(EXPECTED).write_ipc_stream(None).getvalue(),
     "JSON records": RECORDS.to_json(orient="records", indent=1),
     "JSON lines": gzip.compress(RECORDS.to_json(orient="records", lines=True).encode()),
+    "JSON lines that end in CR": RECORDS.to_json(orient="records", lines=True).replace("\n", "\r"),
     "JSON from an API": f'{{"count": 2, "results": {RECORDS.to_json(orient="records")}}}',
     "JSON split": RECORDS.to_json(orient="split"),
 }

@@ -7,6 +7,11 @@ import pandas as pd
 import pytest
 import shapely
 
+import tomllib
+from urbanshift_jax.geo import write_geojson
+from urbanshift_jax.study import validate
+from urbanshift_jax.landuse.data.read import read
+from urbanshift_jax.landuse.study import LanduseStudy
 from urbanshift_jax.errors import InputError
 from urbanshift_jax.tables import Column, OneOf, OtherNumbers
 
@@ -377,3 +382,40 @@ def test_hurdat2_s_mistyped_positions_are_a_counted_drop(load, audit):
     rows = load(f"AL211969, UNNAMED, 2,\n{typos}" + hurdat2(", ".join(["-999"] * 12)), EVENTS, blocks=BLOCKS)
     assert rows["severity"].tolist() == [100, 100]
     assert audit["t"].dropped == {"mistyped position": 2}
+
+
+def test_a_publisher_s_file_that_passed_through_other_programs(load):
+    tidied = oxcgrt().rename(columns={"CountryName": "country_name", "CountryCode": "Country Code"})
+    assert records(load(tidied, POLICIES)) == [["2020-04-03", *LEVELS, "JPN"]]
+    grouped = 'Province/State,Country/Region,4/13/20\n,,cases\n,Japan,"7,370"\n'
+    assert records(load(grouped, CASES)) == [["2020-04-13", 7370]]
+    local = FEMA.replace("2024-09-22T00:00:00.000Z", "2024-09-21T20:00:00-04:00")
+    assert records(load(local, EVENTS, blocks=BLOCKS))[0][0] == "2024-09-22"
+    parcels = pd.DataFrame({"block": "a", "year": 2020, "use": ["shop", "Shop.", "ｓｈｏｐ", "home"]})
+    assert load(parcels, LAND_USE, **PARCELS)["commercial_share"][0] == 0.75
+
+
+STUDY = """
+task = "landuse"
+blocks = "blocks.geojson"
+land_use = { path = "parcels.csv", format = "parcels", commercial = ["shop"] }
+visits = "patterns-*.csv"
+sectors = "patterns-*.csv"
+weather = { path = "ghcn.csv", units = "standard" }
+events = "fema.csv"
+"""
+
+
+def test_a_study_of_publishers_files_needs_no_code(save, tmp_path, audit):
+    write_geojson(BLOCKS.rename(columns={"block": "GEOID20"}), tmp_path / "blocks.geojson")
+    save("year,use,lat,lon\n2022,shop,29.65,-82.35\n2022,home,29.65,-82.35\n2024,shop,29.65,-82.35\n", "parcels.csv")
+    for week in ("2022-09-26", "2022-10-03"):
+        save(patterns(*SHOPS).assign(date_range_start=week).to_csv(), f"patterns-{week}.csv")
+    save("STATION,DATE,PRCP\nUSW00012816,2022-09-27,1.00\n", "ghcn.csv")
+    save(FEMA, "fema.csv")
+    city = read(validate(LanduseStudy, tomllib.loads(STUDY), name="study", folder=tmp_path), audit)
+    assert (city.share(2022).tolist(), city.share(2024).tolist(), city.sectors) == ([0.5], [1], ["445", "722"])
+    assert (city.weather, audit["visits"].dates) == (["precipitation"], ("2022-09-26", "2022-10-03"))
+    assert city.severity.tolist() == [[3, 2]]
+
+

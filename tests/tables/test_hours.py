@@ -116,6 +116,8 @@ def test_an_outage_is_no_quiet_day_but_short_sundays_and_sparse_places_are_whole
     rows = pd.concat([counts(times[~outage]), counts(shop, place="shop"), counts(sparse, place="sparse")])
     found = load(rows, VISITS, key=KEY, zone=CHICAGO).groupby("place")["visits"].sum()
     assert found.to_dict() == {"a": 27 * 240, "shop": 10 * len(shop), "sparse": 10 * len(sparse)}
+    zeros_left_out = [*VISITS[:2], Column("visits", "count", sparse=True), VISITS[3]]
+    assert load(rows, zeros_left_out, key=KEY, zone=CHICAGO)["visits"].sum() == rows["visits"].sum()
 
 
 def test_running_totals_are_never_summed(load):

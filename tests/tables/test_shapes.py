@@ -152,6 +152,11 @@ def test_a_feature_s_own_id_is_a_column_only_if_it_is_asked_for(load):
     assert load(text, [BLOCK, OtherNumbers()]).to_numpy().tolist() == [["2020/04/03", 1]] * 2
 
 
+def test_a_feature_with_a_misspelt_type_is_kept(load, tmp_path):
+    text = WAYS["GeoJSON"](BLOCKS.to_crs(LONG_ISLAND_FEET), tmp_path).read_text()
+    same(load(text.replace('"Feature"', '"feature"', 1), OUTLINES))
+
+
 def test_geojson_lines_that_are_cut_short(load, tmp_path):
     text = WAYS["GeoJSON lines"](pd.concat([BLOCKS, BLOCKS]), tmp_path).read_bytes()
     with pytest.raises(InputError, match="line 4"):

@@ -19,6 +19,7 @@ def column(name, cells, delimiter=","):
 def test_each_spelling_of_a_date(load, length):
     cells = ["2020-04-03", "20200403", "2020/04/03", "2020-04-03 00:00:00", "2020.4.3", "2020-04-03T00:00:00.000Z"]
     cells += ["3 Apr 2020", "03-APR-20", "April 3, 2020", "Friday, April 3, 2020", "2020-04-03T23:30:00-05:00"]
+    cells += ["2.0200403E+07"]
     assert load(column("date", cells), [DATE])["date"].tolist() == [pd.Timestamp("2020-04-03")] * len(cells)
 
 
@@ -277,3 +278,5 @@ def test_full_width_digits_and_a_row_of_totals(load, audit, length):
     rows = load("date,visits,rain\n２０２０／４／３,１２,０．５\nTotal,12,\n", [DATE, VISITS, OtherNumbers()])
     assert rows.to_numpy().tolist() == [[pd.Timestamp("2020-04-03"), 12, 0.5]]
     assert audit["t"].dropped == {"row of totals": 1}
+    text = "place,date,lat\na,2020-04-03,48\nTotal,2020-04-03,49\nTotal,,97\n"
+    assert load(text, [Column("place", "id"), DATE, POINT[0]])["place"].tolist() == ["Total", "a"]

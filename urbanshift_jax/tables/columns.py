@@ -25,6 +25,7 @@ class Column:
         blank: Whether a row with no value here is dropped and counted, kept, or an error.
         low, high: A number outside these bounds is an error.
         history: Lifts the limit on the span of dates, for records that go back a century.
+        sparse: For a count by the hour, that an absent hour had none. Only days that the table's ends cut are dropped.
     """
 
     name: str
@@ -34,6 +35,7 @@ class Column:
     low: float | None = None
     high: float | None = None
     history: bool = False
+    sparse: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,11 @@ type Columns = Sequence[Column | OneOf | OtherNumbers]
 def normal(name: object) -> str:
     """A column's name as it is matched: ` New Cases ` is `new_cases`."""
     return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", str(name)).casefold()).strip("_")
+
+
+def compact(name: object) -> str:
+    """A name without its word breaks, by which `CountryName` and `country_name` are one."""
+    return normal(name).replace("_", "")
 
 
 def every(columns: Columns) -> Iterator[Column]:

@@ -171,13 +171,10 @@ class Conversion:
             Rule(" AND ".join(f"t{at} IS NULL" for at in range(len(self.columns))), "blank row"),
             *(Rule(condition.format_map(values), reason) for reason, condition in self.drops.items()),
         ]
-        # A spreadsheet's totals are labelled in the first column. Where that is an id, they lack a date.
-        totals = [
-            f"(v{at} IS NULL AND lower(t{at}) IN {literals(_TOTALS)})"
-            for at, column in enumerate(self.columns)
-            if column.kind in (*TEMPORAL, "integer") and at not in self.doubles
-        ]
-        rules += [Rule(" OR ".join(totals), "row of totals")] * bool(totals)
+        texts = [at for at in range(len(self.columns)) if at not in self.doubles]
+        if undated := " OR ".join(f"v{at} IS NULL" for at in self.styles):
+            labelled = " OR ".join(f"lower(t{at}) IN {literals(_TOTALS)}" for at in texts)
+            rules.append(Rule(f"CASE WHEN {undated} THEN {labelled} END", "row of totals"))
         for at, column in enumerate(self.columns):
             rules += [Rule(condition, reason, at) for condition, reason in self._faults(at, column)]
         rules += [

@@ -25,6 +25,7 @@ _WITH_MONTH_NAME = tuple(
 _RESPELLINGS = (
     (r"^((?:19|20)\d\d)(\d\d)(\d\d)[T ]?(\d\d)(\d\d)(\d\d)", r"\1-\2-\3T\4:\5:\6"),
     (r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)", r"\1-\2-\3T\4:\5"),
+    (r"^([12])\.(\d{7})[eE]\+?0?7$", r"\1\2"),
     (r"[\pZ\s]+", " "),
     (r" ?(\d+)[時时시] ?(\d\d)[分분]$", r" \1:\2"),
     (r"(?:午前|上午|오전) ?(\d+:[\d:]+)", r" \1 AM"),
@@ -106,11 +107,11 @@ def parse(rows: str, text: str, written: str, minutes: str, date_format: str | N
 
 
 def _respelled(text: str) -> str:
-    """`text` with ISO's compact times, odd spaces and East Asian clocks in their usual forms."""
+    """`text` with ISO's compact times, exponents, odd spaces and East Asian clocks in their usual forms."""
     usual = text
     for pattern, replacement in _RESPELLINGS:
         usual = f"regexp_replace({usual}, {literal(pattern)}, {literal(replacement)}, 'g')"
-    odd = rf"strlen({text}) > 12 AND regexp_matches({text}, '^(19|20)\d{{6}}(T|[ ]?\d{{6}}\b)|[^ -~]|  ')"
+    odd = rf"strlen({text}) > 10 AND regexp_matches({text}, '^[12][.]\d{{7}}[eE]|^(19|20)\d{{6}}(T|[ ]?\d{{6}}\b)|[^ -~]|  ')"
     return f"CASE WHEN {text} LIKE '{_ISO}%' THEN {text} WHEN {odd} THEN {usual} ELSE {text} END"
 
 

@@ -32,11 +32,12 @@ class Days:
 
 
 def sum_by_day(
-    database: Database, rows: str, time: str, counts: Sequence[str], place: str | None, others: Sequence[str]
+    database: Database, rows: str, time: str, counts: Sequence[str], place: str | None, others: Sequence[str], *, sparse: bool
 ) -> Days:
     """Sum the `counts` of `rows` for each site and day. The names are all columns of `rows`.
 
     A site is a `place`, which keeps the `others` of its day's last reading. Without a place it is the `others`.
+    If the rows are `sparse`, the hours that a site lacks had no count.
     """
     site = f"hash({', '.join(['0', *others])})"
     if place:
@@ -44,7 +45,7 @@ def sum_by_day(
     readings = (
         f"(SELECT *, {site} AS site, {time}::DATE AS day, hour({time}) AS hour, {counts[0]} AS amount FROM {rows})"
     )
-    incomplete = database.store(_INCOMPLETE.format(site="site", readings=readings))
+    incomplete = database.store(_INCOMPLETE.format(site="site", readings=readings) + " LIMIT 0" * sparse)
     # A table that was cut at midnight in another zone has part of its first and last days, however sparse its sites.
     cut = database.store(
         f"SELECT day FROM ({_INCOMPLETE.format(site='0', readings=readings)})"

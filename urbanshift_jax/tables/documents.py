@@ -25,7 +25,7 @@ def _parse(text: str, label: str) -> object:
         if error.msg != "Extra data":
             raise _not_json(label, error.msg, error.lineno) from None
     records = []
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
         try:
             records += [json.loads(line)] if line.strip() else []
         except json.JSONDecodeError as error:
@@ -41,13 +41,16 @@ def read_json(text: str, label: str) -> pd.DataFrame | bytes:
     """The records of a JSON file; or, if it holds features, a GeoJSON collection of them for GDAL to read."""
     document = _parse(text.replace("\x1e", ""), label)
     match document:
-        case {"features": list()} | {"type": "Topology"}:
+        case {"type": "Topology"}:
             return text.encode()
+        case {"features": list() as features} if _all_are(dict, features):
+            regular = document.get("type") == "FeatureCollection" and all(one.get("type") == "Feature" for one in features)
+            return text.encode() if regular else _collection(features, document.get("crs"))
         case {"type": "Feature"}:
-            return _collection([document])
-        case [{"type": "Feature"}, *_]:
+            return _collection([document], document.get("crs"))
+        case [{"type": "Feature"}, *_] if _all_are(dict, document):
             # GDAL's own reader of these lines passes over a broken one, and takes ids such as 2020/04/03 for dates.
-            return _collection(document)
+            return _collection(document, document[0].get("crs"))
         case [str(), str() as table, _, list() as times]:
             return _scikit_mobility(table, times, label)
         case {"columns": list() as names, "data": list() as rows} if _all_are(list, rows):
@@ -67,8 +70,10 @@ def _all_are(kind: type, values: Iterable[object]) -> bool:
     return all(isinstance(value, kind) for value in values)
 
 
-def _collection(features: object) -> bytes:
-    return json.dumps({"type": "FeatureCollection", "features": features}).encode()
+def _collection(features: Iterable[dict[str, object]], system: object) -> bytes:
+    """GDAL passes over a feature whose `type` is misspelt, so each is given the right one."""
+    features = [one | {"type": "Feature"} for one in features]
+    return json.dumps({"type": "FeatureCollection", "features": features} | ({"crs": system} if system else {})).encode()
 
 
 def _scikit_mobility(text: str, times: list[str], label: str) -> pd.DataFrame:

@@ -96,8 +96,8 @@ class File:
         except UnicodeError:
             raise self.not_text(encoding.removesuffix("-sig")) from None
 
-    def not_text(self, encoding: str) -> InputError:
+    def not_text(self, encoding: str, cause: str = "") -> InputError:
         return InputError(
-            f"{self} is not {encoding} text. Set the table's `encoding` (such as 'cp1252', 'cp949' or 'utf-16'), "
+            f"{self} is not {encoding} text{cause}. Set the table's `encoding` (such as 'cp1252', 'cp949' or 'utf-16'), "
             "or save it as CSV UTF-8."
         )

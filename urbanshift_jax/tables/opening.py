@@ -48,7 +48,7 @@ _UNREAD = frozendict(
     }
 )
 """How formats that are not read begin."""
-_JSON = re.compile(r'[\s\x1e]*(\{\s*["}]|\[\s*[{\]]|\["<class)')
+_JSON = re.compile(r'(?://.*\s)?[\s\x1e]*(\{\s*["}]|\[\s*[{\]]|\["<class)')
 _GHCN_LINE = re.compile(r"\s*[A-Z]{2}[A-Z\d_-]{9},\d{8},[A-Z\d]{4},")
 _GHCN_HEADER = ("ID", "DATE", "ELEMENT", "DATA_VALUE", "M_FLAG", "Q_FLAG", "S_FLAG", "OBS_TIME")
 
@@ -197,7 +197,7 @@ def _text(file: File, table: Table, expected: Collection[str]) -> Opened:
     with file.text(table.encoding) as text:
         start = text.read(4096)
         if "\0" in start:
-            raise file.not_text(table.encoding)
+            raise file.not_text(table.encoding, ": it holds a NUL character")
         text.seek(0)
         if documents.STORM.match(start.lstrip()):
             return documents.read_hurdat2(text, str(file))

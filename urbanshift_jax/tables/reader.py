@@ -67,7 +67,7 @@ def read(
     ("place", "date") is, and the dates have times of day, the columns of kind "count" are summed into local days. That
     holds also if the table lacks the id: its rows are then summed by their other columns, such as their coordinates.
     Times in UTC need `timezone`; local times, with or without their offsets, do not. A day that lacks hours in which
-    the place usually has over a tenth of its count is dropped, and counted in the audit.
+    the place usually has over a tenth of its count is dropped and counted, unless that column is `sparse`.
 
     >>> from urbanshift_jax.tables import Column
     >>> cases = Table.of(pd.DataFrame({" Date ": ["04/13/2020", "04/03/2020"], "n": ["1,234.5", "7"]}),

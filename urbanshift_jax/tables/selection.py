@@ -7,7 +7,7 @@ from functools import cached_property
 
 from urbanshift_jax.errors import InputError, require
 from urbanshift_jax.tables import dates
-from urbanshift_jax.tables.columns import Column, Columns, choose, every, normal
+from urbanshift_jax.tables.columns import Column, Columns, choose, compact, every, normal
 from urbanshift_jax.tables.database import literal
 from urbanshift_jax.tables.frames import DATE_INDEX, cell_text
 from urbanshift_jax.tables.parts import Part
@@ -37,11 +37,11 @@ _ROW_NUMBERS = re.compile(r"|unnamed_\d+|index_level_\d+")
 
 
 def expected_names(table: Table, columns: Columns) -> set[str]:
-    """Names by which to know the header."""
+    """Names by which to know the header, each `compact`."""
     plain = [column.name for column in every(columns)]
     aliases = [alias for name in plain for alias in ALIASES.get(name, ())]
     sources = [one for source in table.columns.values() for one in _several(source) if isinstance(one, str)]
-    return set(map(normal, [*plain, *aliases, *sources, *table.where, *(_YEAR_MONTH_DAY if "date" in plain else ())]))
+    return set(map(compact, [*plain, *aliases, *sources, *table.where, *(_YEAR_MONTH_DAY if "date" in plain else ())]))
 
 
 def _several(source: Heading | tuple[Heading, ...]) -> tuple[Heading, ...]:
@@ -83,7 +83,9 @@ class Selection:
         """Where a column of the file is, from 0."""
         if isinstance(source, int):
             return source - 1 if source <= len(self.names) else None
-        found = [at for at, name in enumerate(self.names) if name == normal(source)]
+        wanted = normal(source)
+        found = [at for at, name in enumerate(self.names) if name == wanted]
+        found = found or [at for at, name in enumerate(self.names) if name.replace("_", "") == wanted.replace("_", "")]
         found = [at for at in found if self.part.names[at].strip() == source] or found
         require(
             len(found) < 2,

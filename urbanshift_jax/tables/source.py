@@ -215,7 +215,8 @@ class Source:
         counts = [value for value, column in values.items() if column.kind == "count"]
         place = next((value for value in values if value != time and values[value].name in conversion.key), None)
         others = [value for value in values if value not in (time, place, *counts)]
-        daily = days.sum_by_day(self.database, rows, time, counts, place, others)
+        sparse = values[counts[0]].sparse
+        daily = days.sum_by_day(self.database, rows, time, counts, place, others, sparse=sparse)
         self.drop("on a day that lacks some of its hours", daily.dropped)
         require(daily.summed, f"{self.label} has no whole day.")
         if daily.summed > self.database.count(daily.rows):

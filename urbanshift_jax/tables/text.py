@@ -12,7 +12,7 @@ lazy import pyarrow as pa
 
 from urbanshift_jax import limits
 from urbanshift_jax.errors import InputError, require
-from urbanshift_jax.tables.columns import normal
+from urbanshift_jax.tables.columns import compact
 from urbanshift_jax.tables.database import Database, literal
 from urbanshift_jax.tables.files import File
 from urbanshift_jax.tables.parts import Part, cell_names, paths
@@ -63,7 +63,7 @@ class Text:
 
 def score(names: Iterable[str], expected: Collection[str]) -> int:
     """How many of the `expected` names are among `names`."""
-    return len({normal(name) for name in islice(names, 200)}.intersection(expected))
+    return len({compact(name) for name in islice(names, 200)}.intersection(expected))
 
 
 def find_header(rows: Iterable[Row], table: Table, expected: Collection[str]) -> Header:

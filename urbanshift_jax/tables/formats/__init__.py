@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from urbanshift_jax.errors import require
-from urbanshift_jax.tables.columns import OtherNumbers, normal
+from urbanshift_jax.tables.columns import OtherNumbers, compact
 from urbanshift_jax.tables.formats import fema, hurdat2, jhu, long, noaa, oxcgrt, parcels, patterns, yjmob
 from urbanshift_jax.tables.parts import Part
 from urbanshift_jax.tables.source import Source
@@ -41,19 +41,19 @@ FORMATS = (
     *(Format({name, "value"}, (), long.reshape) for name in long.NAMES),
 )
 PARCELS = Format({"year", "use"}, ("commercial_share",), parcels.reshape, "commercial")
-NAMES = set().union(*(one.names for one in (*FORMATS, PARCELS)))
+NAMES = frozenset(compact(name) for one in (*FORMATS, PARCELS) for name in one.names)
 _OPTIONS = frozendict(lookup="SafeGraph's patterns and YJMob100K's places", units="GHCN-Daily", commercial="parcels")
 
 
 def _format(part: Part, source: Source) -> Format | None:
-    names = set(map(normal, part.names))
+    names = set(map(compact, part.names))
     match source.table.format:
         case "parcels":
             likely = [PARCELS]
         case "plain":
             likely = []
         case None:
-            likely = [one for one in FORMATS if one.names <= names]
+            likely = [one for one in FORMATS if names.issuperset(map(compact, one.names))]
     return next((one for one in likely if one.answers(source)), None)
 
 

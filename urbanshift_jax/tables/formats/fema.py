@@ -5,7 +5,7 @@ from dataclasses import replace
 import pandas as pd
 
 from urbanshift_jax.errors import require
-from urbanshift_jax.tables.columns import Column, normal
+from urbanshift_jax.tables.columns import Column, compact, normal
 from urbanshift_jax.tables.source import Source
 
 _STORM = r"(?:HURRICANE|TYPHOON|TROPICAL (?:STORM|DEPRESSION|CYCLONE))\s+(?!AND\b)([A-Z]+)"
@@ -26,7 +26,8 @@ def reshape(source: Source) -> Source:
 
     Severity is 1 for an emergency or a fire, 2 for a major disaster, and 3 for one with assistance to individuals.
     """
-    rows = replace(source, zone=None).read(_COLUMNS)
+    # FEMA writes each date as its midnight in UTC.
+    rows = replace(source, zone="UTC").read(_COLUMNS)
     major = rows["declarationType"].str.upper() == "DR"
     assisted = rows.reindex(columns=_ASSISTANCE).map(lambda cell: normal(cell) in ("true", "1")).any(axis=1)
     rows = rows.assign(
@@ -60,7 +61,7 @@ def reshape(source: Source) -> Source:
         return source.derive(events.merge(counties).drop(columns="county"))
     found = rows["county"][~statewide].nunique()
     require(
-        found <= 1 or {"fipscountycode", "designatedarea", "placecode"} & set(map(normal, source.table.where)),
+        found <= 1 or {"fipscountycode", "designatedarea", "placecode"} & set(map(compact, source.table.where)),
         f"{source.label} covers {found} counties, and the blocks have no census ids to match them by. "
         'Choose with `where`, as in where = { state = "FL", designatedArea = ["Alachua (County)", "Statewide"] }.',
     )

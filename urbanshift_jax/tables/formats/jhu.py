@@ -33,6 +33,7 @@ def reshape(source: Source) -> Source:
     cells = ", ".join(one.cell(at) for at in [*areas, *days])
     total = source.database.count(part.sql())
     rows = list(dict.fromkeys(source.database.rows(f"SELECT {cells} FROM {part.sql()} WHERE {one.kept()}")))
+    rows = [row for row in rows if "".join(filter(None, row[: len(areas)])).strip()]
 
     found = sorted(", ".join(filter(None, row[: len(areas)])) for row in rows)
     # Cook County is in Georgia, Illinois and Minnesota.
@@ -54,5 +55,5 @@ def reshape(source: Source) -> Source:
         columns=["date", "total_cases"],
     )
     options = source.table.model_dump(include={"date_format", "decimal", "missing"})
-    counts = source.derive(long, **options).read([Column("date", "date"), Column("total_cases", "count", blank="keep")])
+    counts = source.derive(long, **options).read([Column("date", "date"), Column("total_cases", "integer", blank="keep")])
     return source.derive(counts.groupby("date").sum(min_count=len(rows)))

@@ -8,6 +8,7 @@ import pandas as pd
 from urbanshift_jax.errors import InputError, require
 from urbanshift_jax.tables.audit import Audit
 from urbanshift_jax.tables.columns import Column
+from urbanshift_jax.tables.keys import spelling
 from urbanshift_jax.tables.source import Source
 
 
@@ -115,12 +116,12 @@ def ghcn_long(source: Source) -> Source:
     columns = [
         _DATE,
         station,
-        Column("element", "text"),
+        Column("element", "category"),
         Column("value", "number"),
         *map(_flags, ("q_flag", "attributes")),
     ]
     rows = _with_blanks(source.renamed(names)).read(columns, key=(*_KEY, "element"))
-    element = rows["element"].str.upper()
+    element = rows["element"].map({code: spelling(code).upper() for code in rows["element"].unique()})
     source.drop("an element that is not used", (~element.isin(GHCN)).sum())
     failed = _flagged(rows, "q_flag", r"\S") | _flagged(rows, "attributes", _FAILED)
     values = {code: rows["value"].where(element == code) for code in GHCN}

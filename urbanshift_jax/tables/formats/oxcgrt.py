@@ -29,7 +29,7 @@ def reshape(source: Source) -> Source:
     """`date`, `country`, `region` and C1 to C8 of one jurisdiction; or, as a table of cases, its `total_cases`."""
     policies = source.wants("C1")
     names = {"country": "CountryCode"}
-    if "regioncode" in source.names:
+    if {"regioncode", "region_code"} & set(source.names):
         names["region"] = "RegionCode"
     if policies:
         names |= {

@@ -5,6 +5,7 @@ lazy import shapely
 
 from urbanshift_jax.errors import InputError, require
 from urbanshift_jax.tables.columns import Column, OneOf, every, normal
+from urbanshift_jax.tables.keys import spelling
 from urbanshift_jax.tables.source import Source
 
 _COLUMNS = (
@@ -96,7 +97,8 @@ def _weights(rows: pd.DataFrame, source: Source) -> pd.Series:
 
 def _commercial(use: pd.Series, source: Source) -> pd.Series:
     codes = source.table.commercial
-    found = use.str.casefold().isin([code.casefold() for code in codes if isinstance(code, str)])
+    words = {spelling(code) for code in codes if isinstance(code, str)}
+    found = use.isin([text for text in use.unique() if spelling(text) in words])
     found |= pd.to_numeric(use, errors="coerce").isin([code for code in codes if not isinstance(code, str)])
     require(
         found.any(),
