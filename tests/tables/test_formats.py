@@ -1,18 +1,18 @@
 """Publishers' layouts, on made-up rows."""
 
 import json
+import tomllib
 
 import numpy as np
 import pandas as pd
 import pytest
 import shapely
 
-import tomllib
+from urbanshift_jax.errors import InputError
 from urbanshift_jax.geo import write_geojson
-from urbanshift_jax.study import validate
 from urbanshift_jax.landuse.data.read import read
 from urbanshift_jax.landuse.study import LanduseStudy
-from urbanshift_jax.errors import InputError
+from urbanshift_jax.study import validate
 from urbanshift_jax.tables import Column, OneOf, OtherNumbers
 
 DATE, BLOCK, YEAR = Column("date", "date", history=True), Column("block", "id"), Column("year", "integer")
@@ -417,5 +417,3 @@ def test_a_study_of_publishers_files_needs_no_code(save, tmp_path, audit):
     assert (city.share(2022).tolist(), city.share(2024).tolist(), city.sectors) == ([0.5], [1], ["445", "722"])
     assert (city.weather, audit["visits"].dates) == (["precipitation"], ("2022-09-26", "2022-10-03"))
     assert city.severity.tolist() == [[3, 2]]
-
-

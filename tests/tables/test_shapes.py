@@ -98,6 +98,19 @@ def test_columns_of_wkb(load, store):
     assert load(store(CENTRES.to_wkb()), POINTS)["lat"].tolist() == CENTRES.geometry.y.tolist()
 
 
+@pytest.mark.parametrize("way", ["GeoPackage", "FlatGeobuf", "GeoJSON", "GeoJSON lines"])
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_times_in_a_gis_file_keep_their_zone_or_their_lack_of_one(load, tmp_path, way, zone):
+    pings = CENTRES.assign(time=pd.Timestamp("2020-04-03 10:30", tz=zone))
+    rows = load(WAYS[way](pings, tmp_path), [Column("time", "time")], zone="Asia/Tokyo")
+    assert set(rows["time"]) == {pd.Timestamp("2020-04-03 10:30")}
+
+
+def test_geoarrow_s_own_encoding_is_named(load, tmp_path):
+    with pytest.raises(InputError, match="as WKB"):
+        load(written("to_parquet", geometry_encoding="geoarrow")(BLOCKS, tmp_path), OUTLINES)
+
+
 def test_polygons_are_no_points(load):
     with pytest.raises(InputError, match="is not a point"):
         load(BLOCKS, POINTS)

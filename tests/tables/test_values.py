@@ -257,6 +257,7 @@ def test_ids_that_look_alike_are_one(load, length):
 
 def test_other_numbers_may_have_any_name(load, length):
     names = ["verdict", "week", "part", "kept", "position", "rowid", "file", "file_index", "v0", "c0", "utc", "select"]
+    names += ["%", "기온"]
     frame = pd.DataFrame({"block": ["a", "a", "b"]} | {name: [at, at, 0.5] for at, name in enumerate(names)})
     for source in (frame, frame.to_csv(index=False), frame.to_parquet()):
         rows = load(source, [Column("block", "id"), OtherNumbers()], key=("block",))

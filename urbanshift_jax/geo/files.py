@@ -13,7 +13,7 @@ lazy import pyogrio
 lazy import pyproj
 lazy import shapely
 
-from urbanshift_jax.errors import InputError
+from urbanshift_jax.errors import InputError, require
 
 DEGREES = "OGC:CRS84"
 
@@ -49,7 +49,11 @@ def to_degrees(shapes: ArrayLike, system: System) -> np.ndarray:
 def shape_systems(schema: pa.Schema) -> dict[str, System]:
     """The coordinate system of each column that GeoArrow's or GeoParquet's metadata marks as WKB shapes."""
     marked = json.loads((schema.metadata or {}).get(b"geo", "{}")).get("columns", {})
-    systems = {name: about.get("crs") for name, about in marked.items() if about.get("encoding") == "WKB"}
+    require(
+        all(about.get("encoding") == "WKB" for about in marked.values()),
+        "The shapes are in GeoArrow's own encoding, which is not read. Write them as WKB, as is usual.",
+    )
+    systems = {name: about.get("crs") for name, about in marked.items()}
     for field in schema:
         about = field.metadata or {}
         if about.get(b"ARROW:extension:name") in (b"geoarrow.wkb", b"ogc.wkb"):
@@ -86,7 +90,7 @@ def read_layer(content: bytes, *, ids: str | None = None, **options: str | None)
         options: For `pyogrio.read_arrow`, such as `layer` and `encoding`.
     """
     with warnings.catch_warnings(action="ignore"):
-        about, table = pyogrio.read_arrow(content, return_fids=ids is not None, **options)
+        about, table = pyogrio.read_arrow(content, return_fids=ids is not None, datetime_as_string=True, **options)
     column = about["geometry_name"] or "wkb_geometry"
     frame = from_arrow(table, {column: about["crs"]} if column in table.column_names else {})
     if ids is not None and ids not in frame:

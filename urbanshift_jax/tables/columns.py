@@ -55,7 +55,8 @@ type Columns = Sequence[Column | OneOf | OtherNumbers]
 
 def normal(name: object) -> str:
     """A column's name as it is matched: ` New Cases ` is `new_cases`."""
-    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", str(name)).casefold()).strip("_")
+    text = unicodedata.normalize("NFKC", str(name)).casefold().strip("\ufeff \t")
+    return re.sub(r"[\W_]+", "_", text).strip("_") or text.strip()
 
 
 def compact(name: object) -> str:

@@ -111,7 +111,8 @@ def _respelled(text: str) -> str:
     usual = text
     for pattern, replacement in _RESPELLINGS:
         usual = f"regexp_replace({usual}, {literal(pattern)}, {literal(replacement)}, 'g')"
-    odd = rf"strlen({text}) > 10 AND regexp_matches({text}, '^[12][.]\d{{7}}[eE]|^(19|20)\d{{6}}(T|[ ]?\d{{6}}\b)|[^ -~]|  ')"
+    signs = literal(r"^[12][.]\d{7}[eE]|^(19|20)\d{6}(T| ?\d{6}\b)|[^ -~]|  ")
+    odd = f"strlen({text}) > 10 AND regexp_matches({text}, {signs})"
     return f"CASE WHEN {text} LIKE '{_ISO}%' THEN {text} WHEN {odd} THEN {usual} ELSE {text} END"
 
 

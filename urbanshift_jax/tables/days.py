@@ -32,7 +32,14 @@ class Days:
 
 
 def sum_by_day(
-    database: Database, rows: str, time: str, counts: Sequence[str], place: str | None, others: Sequence[str], *, sparse: bool
+    database: Database,
+    rows: str,
+    time: str,
+    counts: Sequence[str],
+    place: str | None,
+    others: Sequence[str],
+    *,
+    sparse: bool,
 ) -> Days:
     """Sum the `counts` of `rows` for each site and day. The names are all columns of `rows`.
 

@@ -44,7 +44,9 @@ def read_json(text: str, label: str) -> pd.DataFrame | bytes:
         case {"type": "Topology"}:
             return text.encode()
         case {"features": list() as features} if _all_are(dict, features):
-            regular = document.get("type") == "FeatureCollection" and all(one.get("type") == "Feature" for one in features)
+            regular = document.get("type") == "FeatureCollection" and all(
+                one.get("type") == "Feature" for one in features
+            )
             return text.encode() if regular else _collection(features, document.get("crs"))
         case {"type": "Feature"}:
             return _collection([document], document.get("crs"))
@@ -73,7 +75,9 @@ def _all_are(kind: type, values: Iterable[object]) -> bool:
 def _collection(features: Iterable[dict[str, object]], system: object) -> bytes:
     """GDAL passes over a feature whose `type` is misspelt, so each is given the right one."""
     features = [one | {"type": "Feature"} for one in features]
-    return json.dumps({"type": "FeatureCollection", "features": features} | ({"crs": system} if system else {})).encode()
+    return json.dumps(
+        {"type": "FeatureCollection", "features": features} | ({"crs": system} if system else {})
+    ).encode()
 
 
 def _scikit_mobility(text: str, times: list[str], label: str) -> pd.DataFrame:

@@ -98,6 +98,6 @@ class File:
 
     def not_text(self, encoding: str, cause: str = "") -> InputError:
         return InputError(
-            f"{self} is not {encoding} text{cause}. Set the table's `encoding` (such as 'cp1252', 'cp949' or 'utf-16'), "
-            "or save it as CSV UTF-8."
+            f"{self} is not {encoding} text{cause}. Set the table's `encoding` "
+            "(such as 'cp1252', 'cp949' or 'utf-16'), or save it as CSV UTF-8."
         )

@@ -1,6 +1,7 @@
 """DataFrames of any column types, as numbers, times and text."""
 
-from datetime import datetime, time, timedelta
+from datetime import datetime, timedelta
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ def cell_text(value: object) -> str:
             return ""
         case float() if value.is_integer():
             return str(int(value))
-        case float() if str(value)[-4:-3] == ".":
+        case float() | Decimal() if str(value)[-4:-3] == ".":
             # 1.234 could be a thousand with a separator; 1.2340 cannot.
             return f"{value}0"
         case bytes():
@@ -27,9 +28,9 @@ def cell_text(value: object) -> str:
             return value.hex() if value[:1] in b"\0\1" else value.decode(errors="backslashreplace")
         case timedelta() if value.days == 0:
             return str((datetime.min + timedelta(seconds=value.seconds)).time())
-        case datetime() if value.year <= 1900 and value.date().isoformat() in ("1899-12-30", "1899-12-31"):
+        case datetime() if value.year == 1899 and value.month == 12 and value.day >= 30:
             # A spreadsheet's time of day is a time on its day 0.
-            return str(time(value.hour, value.minute, value.second))
+            return str(value.time())
         case _:
             return str(value)
 
@@ -44,7 +45,7 @@ def holds_shapes(cells: pd.Series) -> bool:
 
 def with_index(frame: pd.DataFrame) -> pd.DataFrame:
     """`frame` with the levels of its index that have names, or hold dates, as columns."""
-    if isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex) and frame.index.name is None:
+    if frame.index.name is None and frame.index.inferred_type in ("datetime64", "datetime", "date", "period"):
         frame = frame.rename_axis(DATE_INDEX)
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     return pd.DataFrame(frame.reset_index(named) if named else frame).reset_index(drop=True)

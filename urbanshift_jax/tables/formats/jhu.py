@@ -55,5 +55,7 @@ def reshape(source: Source) -> Source:
         columns=["date", "total_cases"],
     )
     options = source.table.model_dump(include={"date_format", "decimal", "missing"})
-    counts = source.derive(long, **options).read([Column("date", "date"), Column("total_cases", "integer", blank="keep")])
+    counts = source.derive(long, **options).read(
+        [Column("date", "date"), Column("total_cases", "integer", blank="keep")]
+    )
     return source.derive(counts.groupby("date").sum(min_count=len(rows)))
