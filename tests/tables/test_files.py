@@ -306,7 +306,9 @@ IN_MEMORY = {
     "Arrow types in pandas": lambda: EXPECTED.convert_dtypes(dtype_backend="pyarrow"),
     "unnamed date index": lambda: EXPECTED.set_index("date").rename_axis(None),
     "unnamed period index": lambda: EXPECTED.set_index("date").rename_axis(None).to_period("D"),
-    "unnamed index of Python's dates": lambda: EXPECTED.drop(columns="date").set_axis(EXPECTED["date"].dt.date.tolist()),
+    "unnamed index of Python's dates": lambda: EXPECTED.drop(columns="date").set_axis(
+        EXPECTED["date"].dt.date.tolist()
+    ),
     "decimals": lambda: pl.from_pandas(EXPECTED).with_columns(pl.col("visits").cast(pl.Decimal(10, 3))),
     "sparse": lambda: EXPECTED.astype({"visits": pd.SparseDtype(float, 0.0), "lat": pd.SparseDtype(float)}),
     "objects": lambda: EXPECTED.astype(object),

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from typing import Any
 
 import pandas as pd
 
@@ -15,7 +16,7 @@ _POSITION = re.compile(r"\s*(\d+\.?\d*)([NS]),\s*(-?\d+\.?\d*)([EW]),(.*)")
 _UNKNOWN = ("-99", "-999")
 
 
-def _parse(text: str, label: str) -> object:
+def _parse(text: str, label: str) -> Any:
     """A JSON document; or the list of the documents on its lines."""
     try:
         return json.loads(text)
