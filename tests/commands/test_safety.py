@@ -81,7 +81,7 @@ def test_an_exported_model_names_no_path(tmp_path):
 
 @pytest.mark.slow
 def test_a_model_outlives_a_failed_report_and_is_never_trained_twice(tmp_path, monkeypatch):
-    study, run = SAVED / "activity" / "study.toml", tmp_path / "runs [1]" / "r"
+    study, run = SAVED / "footprint" / "study.toml", tmp_path / "runs [1]" / "r"
     run.mkdir(parents=True)
     (run / ".DS_Store").write_text("")
     with monkeypatch.context() as broken:
@@ -113,6 +113,19 @@ def test_a_run_names_no_filtered_person_and_no_absolute_path_and_guards_its_peop
     assert stat.S_IMODE((run / "predictions.csv").stat().st_mode) == 0o600
     with pytest.raises(urbanshift.InputError, match="differs in pings"):
         urbanshift.train(study, run, overrides=overrides | {"pings.where.person": people[3:]})
+
+
+def test_ids_that_a_spreadsheet_would_run_stay_distinct_and_join_back_exactly(tmp_path):
+    pings = pd.read_csv(SAVED / "footprint" / "pings.csv", dtype={"person": str})
+    odd = ["-Kx9a", "+82-10-1", "@5vg-7gq-tvz", "'-Kx9a"]
+    pings["person"] = pings["person"].replace(dict(zip(pings["person"].unique(), odd, strict=False)))
+    urbanshift.predict(*saved("footprint"), tmp_path, overrides={"pings": pings, "min_probability": 1e-9})
+    shown = pd.read_csv(tmp_path / "predictions.csv", dtype=str)["person"]
+    exact = pd.read_parquet(tmp_path / "predictions.parquet")["person"]
+    assert set(odd) < set(exact) <= set(pings["person"])
+    assert shown.nunique() == exact.nunique()
+    assert not shown.str.startswith(("=", "+", "-", "@")).any()
+    assert stat.S_IMODE((tmp_path / "predictions.parquet").stat().st_mode) == 0o600
 
 
 @pytest.mark.parametrize("receipt", ["", "[]", json.dumps({"command": "predict"})])

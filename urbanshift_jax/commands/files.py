@@ -61,5 +61,7 @@ def _write(path: Path, content: str | bytes | pd.DataFrame) -> None:
         path.write_bytes(content)
     elif path.suffix == ".geojson":
         geo.write_geojson(content, path)
+    elif path.suffix == ".parquet":
+        tables.write_parquet(content, path)
     else:
         tables.write_csv(content, path)

@@ -9,7 +9,7 @@ from urbanshift_jax.commands.files import Contents, to_json
 from urbanshift_jax.commands.request import Request
 from urbanshift_jax.report.content import Chapter, Section
 from urbanshift_jax.report.page import render
-from urbanshift_jax.tables import Audit
+from urbanshift_jax.tables import Audit, is_escaped
 from urbanshift_jax.task import Outcome
 
 
@@ -40,6 +40,8 @@ def audit_section(audit: Audit) -> Section:
 def contents(outcome: Outcome, account: Chapter, title: str) -> Contents:
     """Every file of a result, by name."""
     files: dict[str, str | pd.DataFrame] = {f"{name}.csv": table for name, table in outcome.tables.items()}
+    # Ids that the CSV had to mark as text cannot be joined from it.
+    files |= {f"{name}.parquet": table for name, table in outcome.tables.items() if is_escaped(table)}
     files |= {f"{name}.geojson": table for name, table in outcome.maps.items()}
     files["report.html"] = render(f"urbanshift {account.name}: {title}", [account])
     if outcome.scores:

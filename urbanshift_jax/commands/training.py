@@ -9,12 +9,12 @@ from typing import Any
 from urbanshift_jax.commands import files, results, watch
 from urbanshift_jax.commands.request import Document, Place, Request
 from urbanshift_jax.errors import require
+from urbanshift_jax.report import figures
 from urbanshift_jax.report.content import Chapter, Section
 from urbanshift_jax.runs import run
 from urbanshift_jax.task import Outcome
 from urbanshift_jax.training import checkpoints, engine, hosts
 from urbanshift_jax.training.failures import memory_advice
-lazy from urbanshift_jax.report import figures
 
 _FINISHED = 2**31 - 1
 """More progress than any checkpoint has."""

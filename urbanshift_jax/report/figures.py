@@ -1,20 +1,23 @@
-"""The look that all figures share, and the kinds that every task draws. Nothing here uses pyplot's global state."""
+"""The look that all figures share, and the kinds that every task draws. Nothing here uses pyplot's global state.
+
+Matplotlib loads when the first figure is drawn.
+"""
 
 import io
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import matplotlib
 import numpy as np
 import pandas as pd
-import shapely
-from matplotlib import colors, patches, path
-from matplotlib.axes import Axes
-from matplotlib.collections import PatchCollection
-from matplotlib.figure import Figure
-from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from numpy.typing import ArrayLike
+lazy import matplotlib
+lazy import shapely
+lazy from matplotlib import colors, patches, path
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.collections import PatchCollection
+lazy from matplotlib.figure import Figure
+lazy from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 from urbanshift_jax.evaluation.calibration import Reliability
 from urbanshift_jax.geo import local_shapes

@@ -8,7 +8,7 @@ import jinja2
 lazy from matplotlib.figure import Figure
 
 from urbanshift_jax.report.content import Chapter, as_text
-lazy from urbanshift_jax.report.figures import to_svg
+from urbanshift_jax.report.figures import to_svg
 
 
 def render(title: str, chapters: Sequence[Chapter]) -> str:
