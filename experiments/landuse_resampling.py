@@ -23,13 +23,18 @@ def resample(cases: np.ndarray, classes: np.ndarray, random: np.random.Generator
 
 
 def run(experiment: Experiment) -> None:
-    request, random = experiment.request(), np.random.default_rng(0)
-    panel, count = plan(request.study, request.read()).panel, request.study.splits.folds or 5
+    request = experiment.request()
+    random = np.random.default_rng(0)
+    panel = plan(request.study, request.read()).panel
+    count = request.study.splits.folds or 5
     labelled = panel.periods.labelled
     features = np.nan_to_num(baselines.plain_features(panel)[labelled])
-    classes, cases, blocks = panel.periods.classes[labelled], np.arange(labelled.sum()), np.nonzero(labelled)[1]
+    classes = panel.periods.classes[labelled]
+    cases = np.arange(labelled.sum())
+    blocks = np.nonzero(labelled)[1]
 
-    copies, at_random = resample(cases, classes, random), KFold(count, shuffle=True, random_state=0)
+    copies = resample(cases, classes, random)
+    at_random = KFold(count, shuffle=True, random_state=0)
     protocols = {
         "resample, then random folds": [(copies[train], copies[test]) for train, test in at_random.split(copies)],
         "random folds, then resample": [

@@ -37,7 +37,8 @@ def our_step(sizes: Sizes) -> Work:
 def our_prediction(sizes: Sizes) -> Work:
     model = build_model(LanduseConfig(), sizes["sectors"], Training().dtype)
     inputs = whole_batch(random_city(sizes), LanduseConfig()).inputs
-    variables, predict = jax.jit(model.init)(jax.random.key(0), inputs), jax.jit(model.apply)
+    variables = jax.jit(model.init)(jax.random.key(0), inputs)
+    predict = jax.jit(model.apply)
     return Work(
         lambda: jax.block_until_ready(predict(variables, inputs)),
         details=lambda: {"flops": product_flops(predict.trace(variables, inputs).jaxpr.jaxpr)},
@@ -47,8 +48,10 @@ def our_prediction(sizes: Sizes) -> Work:
 def twin(sizes: Sizes, *, form: str, train: bool, chunk: int | None = None, compiled: bool = False) -> Work:
     """With fused Adam, and inputs and edge features made beforehand; on a GPU, bfloat16 and no chunks."""
     jax.config.update("jax_platforms", "cpu")  # It only prepares the arrays, and must leave a GPU's memory alone.
-    gpu, kind = torch.cuda.is_available(), getattr(twins, form)
-    device, batch = "cuda" if gpu else "cpu", whole_batch(random_city(sizes), LanduseConfig())
+    gpu = torch.cuda.is_available()
+    kind = getattr(twins, form)
+    device = "cuda" if gpu else "cpu"
+    batch = whole_batch(random_city(sizes), LanduseConfig())
     data = twins.load(batch, device, dense=issubclass(kind, twins.SameAlgorithmTwin))
     model = kind(6, sizes["attributes"], sizes["sectors"], chunk=None if gpu else chunk).to(device)
     optimiser = torch.optim.Adam(model.parameters(), 0.005, fused=True)

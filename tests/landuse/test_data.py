@@ -113,9 +113,9 @@ def test_events_are_city_wide_without_a_block_and_add_up_within_a_week():
 
 def test_weather_is_a_weekly_mean_for_the_city_or_for_each_block():
     days = pd.DataFrame({"date": pd.date_range("2016-07-04", periods=7), "heat": np.arange(7.0)})
-    assert (request(tables() | {"weather": days}).read().series[:, 0, 2] == 3).all()
+    assert (request(tables() | {"weather": days}).read().observed(range(1), np.arange(60))[:, 0, 2] == 3).all()
     city = request(tables() | {"weather": days.assign(block="7")}).read()
-    assert city.blocks[city.series[:, 0, 2] == 3].tolist() == ["7"]
+    assert city.blocks[city.observed(range(1), np.arange(60))[:, 0, 2] == 3].tolist() == ["7"]
 
 
 def test_folds_keep_each_block_on_one_side_and_the_forward_test_looks_only_back():
@@ -153,12 +153,13 @@ def test_the_fitted_response_is_the_planted_dip_and_supplied_weeks_leave_old_sto
     city = request().read()
     response = future.fit_response(city)
     assert (response.jump[0], response.decay[0]) == pytest.approx((-0.2, 0.1), rel=0.15)
-    weeks = city.event_weeks[-1] + 20
-    stormy = replace(city, series=city.series[:, :weeks], last_weeks=np.full(5, weeks - 1))
-    supplied = future.supply(stormy, response, weeks + 52).series[..., 0]
-    np.testing.assert_array_equal(supplied[:, :weeks], city.series[:, :weeks, 0])
-    worst, week = city.severity[:, -1].argmax(), city.event_weeks[-1]
-    assert supplied[worst, week + 52] - supplied[worst, week] == pytest.approx(0.2 * city.severity[worst, -1], rel=0.3)
+    storm, rows = city.event_weeks[-1], np.arange(60)
+    stormy = replace(city, channels=[channel.between(0, storm + 20) for channel in city.channels])
+    weeks = range(storm, storm + 104)
+    supplied = future.supply(stormy, response, weeks, rows)[..., 0]
+    np.testing.assert_array_equal(supplied[:, :20], city.observed(weeks, rows)[:, :20, 0])
+    worst = city.severity[:, -1].argmax()
+    assert supplied[worst, 52] - supplied[worst, 0] == pytest.approx(0.2 * city.severity[worst, -1], rel=0.3)
 
 
 def test_a_block_in_several_features_is_one_block():

@@ -14,6 +14,7 @@ from tests.landuse.city import example, request, tables, trained_example
 from urbanshift_jax.errors import InputError, TrainingError
 from urbanshift_jax.landuse import simulate
 from urbanshift_jax.landuse.data.splits import plan
+from urbanshift_jax.landuse.ensemble import padded_inputs
 from urbanshift_jax.landuse.forecast import PROBABILITIES
 from urbanshift_jax.landuse.task import TASK
 from urbanshift_jax.study import validate
@@ -69,7 +70,8 @@ def learned_shares(predictor, study, city):
     edges = pd.DataFrame({"sender": graph.senders[-1], "receiver": graph.receivers[-1]}).query("sender != receiver")
     nearby = edges.assign(investment=investment[edges["sender"]]).groupby("receiver")["investment"].mean()
     terms = np.column_stack([planted_terms(panel)[-1], investment, nearby, np.ones(len(investment))])
-    return np.linalg.lstsq(terms, predictor.ensemble("forward").estimate(panel.periods).change[-1])[0][:2]
+    estimate = predictor.ensemble("forward").estimate(padded_inputs(panel.periods, study.model))
+    return np.linalg.lstsq(terms, estimate.mean_change[-1])[0][:2]
 
 
 def test_it_learns_the_planted_effects_and_cannot_without_their_inputs(predictor, opened):
@@ -137,6 +139,8 @@ def test_an_empty_scenario_changes_nothing_and_its_base_is_the_prediction(predic
         ({"changes": [{"attribute": "height", "set": 1}]}, "attributes are: commercial_share, investment, transit"),
         ({"changes": [{"attribute": "transit", "set": 1, "add": 1}]}, "one of"),
         ({"changes": [{"attribute": "commercial_share", "add": 1}]}, "at most 1"),
+        ({"storms": [{"date": "2023-01-01", "severity": 1e300}]}, "severity`: Input should be less than"),
+        ({"changes": [{"attribute": "transit", "multiply": 1e300}]}, "multiply`: Input should be less than"),
         ({"period": 2023}, "2021, which has no survey"),
     ],
 )
@@ -177,7 +181,8 @@ def test_test_labels_reach_no_weight_scaler_or_threshold():
         return examples.trained(opened, opened.read())
 
     def unchanged(other):
-        same = jax.tree.map(lambda a, b: (a == b).reshape(len(a), -1).all(1), original.weights, other.weights)
+        networks = ([one.weights[name] for name in ("params", "scalers")] for one in (original, other))
+        same = jax.tree.map(lambda a, b: (a == b).reshape(len(a), -1).all(1), *networks)
         same, trials = np.all(jax.tree.leaves(same), 0), original.metadata.trials
         return [
             name for name, trial in trials.items() if same[trial.members].all() and trial == other.metadata.trials[name]

@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 from scipy.special import softmax
 lazy from sklearn.ensemble import HistGradientBoostingClassifier
 
-from urbanshift_jax.landuse.config import CLASSES, LanduseConfig
+from urbanshift_jax.landuse.config import CLASSES, NO_CHANGE, LanduseConfig
 from urbanshift_jax.landuse.data.features import last_period
 from urbanshift_jax.landuse.data.panel import Panel
 from urbanshift_jax.landuse.data.scalers import differs_between_blocks
@@ -26,7 +26,7 @@ def predict_classes(
     are given the model's own attributes, the level and trend of each series and the summed severity, and their
     classes are tuned if the model's are: they show how much of a lead is owed to the network.
     """
-    predicted = {"no_change": np.full(sum(trial.test.sum() for trial in trials), CLASSES.index("no_change"))}
+    predicted = {"no_change": np.full(sum(trial.test.sum() for trial in trials), NO_CHANGE)}
     if all((trial.development & panel.periods.labelled).any() for trial in trials):
         plain = plain_features(panel)
         same = _model_features(panel, config)
@@ -66,5 +66,5 @@ def _model_features(panel: Panel, config: LanduseConfig) -> np.ndarray:
     severity = (periods.severity * (periods.event_weeks >= 0)[:, None]).sum(-1, keepdims=True)
     summaries = [part.filled(np.nan) for part in (series.mean(2), late - early)]
     over_time = np.concatenate([*summaries, severity], -1)
-    kept = config.citywide | differs_between_blocks(over_time, periods.chosen)
+    kept = config.citywide | differs_between_blocks(over_time[:, :, None], periods.chosen)
     return np.concatenate([periods.attributes, over_time[..., kept]], -1)

@@ -7,7 +7,10 @@ from typing import Any, Literal
 from urbanshift_jax.errors import require
 
 CLASSES = ("decrease", "no_change", "increase")
+DECREASE, NO_CHANGE, INCREASE = range(len(CLASSES))
 WEEKS_A_YEAR = 52
+LARGEST = 1e15
+"""No severity, and no number in a scenario, may be larger: its square must fit in float32."""
 
 
 @dataclass(frozen=True)

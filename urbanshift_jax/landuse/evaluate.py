@@ -1,11 +1,12 @@
 """Scoring the ensembles on cases that they were not trained on, beside the baselines."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
+from urbanshift_jax.errors import InputError
 from urbanshift_jax.evaluation.bootstrap import Comparison, compare
 from urbanshift_jax.evaluation.calibration import Reliability
 from urbanshift_jax.landuse import baselines, metrics
@@ -13,11 +14,16 @@ from urbanshift_jax.landuse.config import CLASSES
 from urbanshift_jax.landuse.data import splits
 from urbanshift_jax.landuse.data.city import City
 from urbanshift_jax.landuse.data.panel import Panel, labelled_ends
+from urbanshift_jax.landuse.data.recognition import recognise
 from urbanshift_jax.landuse.data.splits import FINAL, FOLDS, FORWARD, Trial
+from urbanshift_jax.landuse.ensemble import padded_inputs
 from urbanshift_jax.landuse.forecast import PROBABILITIES, estimate_table, last_period_map
 from urbanshift_jax.landuse.predictor import LandusePredictor, Mismatch
-from urbanshift_jax.landuse.study import LanduseStudy
+from urbanshift_jax.landuse.study import LanduseStudy, SplitSettings
 from urbanshift_jax.task import Results
+
+_COMMON_EXTREMES = (0, np.arcsinh(1), np.log1p(1))
+"""What 0 and 1 become as inputs. Any two cities may share these."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,11 +33,13 @@ class Evaluation(Results):
     Attributes:
         last_start: The year in which the last period starts.
         lacks_forward: Whether the study asks for a forward test, and every ensemble was trained beyond that year.
+        lacks_folds: Whether the study and the run have folds, and the run cannot tell which held out each block.
         decay, relations: What the final fit learned; see `Ensemble`.
     """
 
     last_start: int
     lacks_forward: bool
+    lacks_folds: bool
     mismatch: Mismatch
     reliability: dict[str, Reliability] = field(default_factory=dict)
     decay: Sequence[float] = ()
@@ -41,7 +49,7 @@ class Evaluation(Results):
 def evaluate(predictor: LandusePredictor, study: LanduseStudy, city: City) -> Evaluation:
     """Score each block with its own fold's ensemble, and the last period with the latest that ends by its start.
 
-    So no score comes from a network that was trained on its label, even if the study is of the training city.
+    So no score comes from a network that was trained on its label, even if the training city has been renamed.
     """
     panel = predictor.panel(predictor.align(study, city), study.periods, labelled_ends(city, study.periods))
     trials = [trial for trial in _trials(predictor, study, panel) if trial.test.any()]
@@ -50,12 +58,19 @@ def evaluate(predictor: LandusePredictor, study: LanduseStudy, city: City) -> Ev
         for name in (FOLDS, FORWARD)
         if (own := [trial for trial in trials if trial.group == name])
     ]
-    mismatch = predictor.mismatch(city, panel)
+    scored = {group.name for group in groups}
+    unscored = Evaluation(
+        last_start=panel.starts[-1],
+        lacks_forward=study.splits.forward and FORWARD not in scored,
+        lacks_folds=bool(study.splits.folds and predictor.metadata.folds) and FOLDS not in scored,
+        mismatch=predictor.mismatch(city, panel),
+    )
     if not groups:
-        return Evaluation(last_start=panel.starts[-1], lacks_forward=study.splits.forward, mismatch=mismatch)
+        return unscored
     tables = dict(zip(("predictions", "forward_predictions"), (group.table for group in groups), strict=False))
     final = predictor.ensemble()
-    return Evaluation(
+    return replace(
+        unscored,
         scores={group.name: group.scores() for group in groups},
         comparisons=[comparison for group in groups for comparison in group.comparisons()],
         protocol={
@@ -69,9 +84,6 @@ def evaluate(predictor: LandusePredictor, study: LanduseStudy, city: City) -> Ev
         },
         tables=tables | {"splits": pd.DataFrame([row for group in groups for row in group.by_split()])},
         maps={"predictions": last_period_map(groups[0].table, city)},
-        last_start=panel.starts[-1],
-        lacks_forward=study.splits.forward and groups[-1].name != FORWARD,
-        mismatch=mismatch,
         reliability={group.name: group.reliability for group in groups},
         decay=final.decay(),
         relations=final.relation_weights(panel.periods, predictor.metadata.sectors),
@@ -81,15 +93,47 @@ def evaluate(predictor: LandusePredictor, study: LanduseStudy, city: City) -> Ev
 def _trials(predictor: LandusePredictor, study: LanduseStudy, panel: Panel) -> list[Trial]:
     """The tests that the study asks for and the run allows, each named after the ensemble that takes it."""
     run = predictor.metadata
+    start = panel.starts[-1]
     trials = []
-    if study.splits.folds and run.folds:
-        trials = splits.fold_trials(panel, splits.fold_of(panel.blocks, run.folds, run.folds_by_id), run.folds)
-    earlier = [
-        name for name in (FINAL, FORWARD) if name in run.trials and run.trials[name].last_period <= panel.starts[-1]
-    ]
+    fold = splits.fold_of(panel.blocks, run.folds or 1, run.folds_by_id)
+    if stored := predictor.weights.get("fingerprints"):
+        known = recognise(panel, stored)
+        fold = np.where(known.fold >= 0, known.fold, fold)
+        start = min(start, (known.last_period or panel.ends[-1]) - panel.calendar.years)
+    if study.splits.folds and run.folds and (stored or _ids_give_the_folds(predictor, study, panel)):
+        trials = splits.fold_trials(panel, fold, run.folds)
+    earlier = [name for name in (FINAL, FORWARD) if name in run.trials and run.trials[name].last_period <= start]
     if study.splits.forward and earlier:
         trials.append(splits.forward_trial(panel)._replace(name=earlier[0]))
     return trials
+
+
+def _ids_give_the_folds(predictor: LandusePredictor, study: LanduseStudy, panel: Panel) -> bool:
+    """For run format 1, which has no fingerprints: whether the ids split the city as in training, or it is another.
+
+    Splits are the same if they give the same scalers. Another city shares no extreme value with the training data.
+    """
+    run = predictor.metadata
+    found = panel.ranges()
+    telling = found.keys() & run.ranges.keys() & {"visits (weekly)", "resilience (weekly)", *run.land_use}
+    shared = [
+        a for name in telling for a, b in zip(found[name], run.ranges[name], strict=True) if np.isclose(a, b, 1e-6)
+    ]
+    if np.isclose(np.array(shared)[:, None], _COMMON_EXTREMES).any(1).all():
+        return True
+    as_trained = {
+        "model": run.model,
+        "periods": study.periods.model_copy(update={"last": run.trials[FINAL].last_period}),
+        "splits": SplitSettings(folds=run.folds, forward=False),
+    }
+    try:
+        planned = splits.plan(study.model_copy(update=as_trained), panel.city)
+    except InputError:
+        return False
+    count = run.folds * run.model.ensemble
+    shares = planned.panel.periods.attributes[..., 0]
+    means = [shares[split.train].mean(dtype=float) for split in planned.splits[:count]]
+    return np.allclose(means, predictor.weights["scalers"]["attribute_mean"][:count, 0], rtol=1e-6, atol=0)
 
 
 class _Group:
@@ -97,8 +141,9 @@ class _Group:
 
     def __init__(self, name: str, predictor: LandusePredictor, panel: Panel, trials: Sequence[Trial]) -> None:
         periods = panel.periods
+        inputs = padded_inputs(periods, predictor.metadata.model)
         tables = [
-            estimate_table(panel, predictor.ensemble(trial.name).estimate(periods), trial.test).assign(
+            estimate_table(panel, predictor.ensemble(trial.name).estimate(inputs), trial.test).assign(
                 observed_change=periods.change[trial.test],
                 observed_class=np.array(CLASSES)[periods.classes[trial.test]],
                 split=trial.name,

@@ -22,7 +22,9 @@ def class_scores(counts: Float[np.ndarray, "observed predicted"]) -> dict[str, f
     >>> round(class_scores(np.array([[2, 0, 0], [0, 0, 0], [2, 0, 4]]))["macro_f1"], 3)
     0.733
     """
-    hits, observed, predicted = counts.diagonal(), counts.sum(1), counts.sum(0)
+    hits = counts.diagonal()
+    observed = counts.sum(1)
+    predicted = counts.sum(0)
     used = observed + predicted > 0
 
     def mean(totals: np.ndarray) -> float:

@@ -93,7 +93,9 @@ class UrbanSTA4CLC(nn.Module):
         return Heads(config.width, self.dtype, name="heads")(embeddings, inputs.deviation)
 
     def _temporal(self, inputs: Inputs) -> Float[Array, "periods blocks width"]:
-        config, series, impact = self.config, jnp.asarray(inputs.series), None
+        config = self.config
+        series = jnp.asarray(inputs.series)
+        impact = None
         if config.events:
             weeks = jnp.arange(series.shape[2] * config.weeks_per_token, dtype=jnp.float32)
             impact = EventImpact(name="impact")(weeks, inputs.event_weeks, inputs.severity)

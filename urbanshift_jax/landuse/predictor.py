@@ -17,10 +17,11 @@ from urbanshift_jax.evaluation.ranges import Departure, Range, departures
 from urbanshift_jax.landuse.config import WEEKS_A_YEAR, LanduseConfig
 from urbanshift_jax.landuse.data.city import City
 from urbanshift_jax.landuse.data.future import EventResponse, fit_response
-from urbanshift_jax.landuse.data.panel import Panel, cut, with_columns
+from urbanshift_jax.landuse.data.panel import Panel, Weekly, cut, with_columns
+from urbanshift_jax.landuse.data.recognition import Evidence, evidence_in, recognise, training_fingerprints
 from urbanshift_jax.landuse.data.scalers import stacked_scalers
-from urbanshift_jax.landuse.data.splits import FINAL, Split, Trial, plan
-from urbanshift_jax.landuse.ensemble import Ensemble, TrialMetadata, apply, run_networks, select
+from urbanshift_jax.landuse.data.splits import FINAL, Split, Trial, fold_of, plan
+from urbanshift_jax.landuse.ensemble import Ensemble, TrialMetadata, apply, padded_inputs, run_networks, select
 from urbanshift_jax.landuse.metrics import best_prior_weight
 from urbanshift_jax.landuse.model import Inputs
 from urbanshift_jax.landuse.step import build_model
@@ -41,6 +42,7 @@ class LanduseMetadata(Metadata):
         land_use, weather: Those tables' columns, in the networks' order.
         sectors: Those of `all_sectors` that are relations, in the networks' order.
         ranges: Of each input, as the networks take it.
+        evidence: Run format 1 has none.
     """
 
     model: LanduseConfig
@@ -54,6 +56,7 @@ class LanduseMetadata(Metadata):
     all_sectors: list[str]
     response: EventResponse
     ranges: dict[str, Range]
+    evidence: Evidence | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +66,7 @@ class Mismatch:
     Attributes:
         ignored: By table, the columns that training lacked.
         blank: The inputs that are unknown in every block.
+        repairs: See `City`.
     """
 
     ignored: dict[str, list[str]]
@@ -70,11 +74,12 @@ class Mismatch:
     absent_sectors: list[str]
     departures: list[Departure]
     blank: list[str]
+    repairs: list[str]
 
 
 @dataclass(frozen=True)
 class LandusePredictor:
-    """`weights` holds "params" and "scalers", with an axis over the networks of all trials."""
+    """`weights` holds "params" and "scalers" for the networks of all trials, and "fingerprints" from format 2 on."""
 
     weights: dict[str, Any]
     metadata: LanduseMetadata
@@ -101,8 +106,10 @@ class LandusePredictor:
             all_sectors=city.sectors,
             response=fit_response(city),
             ranges=panel.ranges(),
+            evidence=evidence_in(panel),
         )
-        return cls(arrays, metadata)
+        fold = fold_of(panel.blocks, study.splits.folds or 1, folds_by_id)
+        return cls(arrays | {"fingerprints": training_fingerprints(panel, fold)}, metadata)
 
     @classmethod
     def restore(cls, weights: dict[str, Any], metadata: Mapping[str, Any]) -> Self:
@@ -113,7 +120,8 @@ class LandusePredictor:
         """The networks of one trial."""
         trial = self.metadata.trials[name]
         model = build_model(self.metadata.model, len(self.metadata.sectors))
-        return Ensemble(model=model, networks=select(self.weights, trial.members), trial=trial)
+        networks = select(self.weights, trial.members)
+        return Ensemble(model=model, networks=networks, trial=trial, threshold=self.metadata.periods["threshold"])
 
     def align(self, study: LanduseStudy, city: City) -> City:
         """The city with the columns that the model was trained on, in their order."""
@@ -122,9 +130,19 @@ class LandusePredictor:
             require(getattr(study.periods, key) == value, advice)
         return with_columns(city, self.metadata.land_use, self.metadata.weather)
 
-    def panel(self, aligned: City, calendar: Calendar, ends: tuple[int, ...]) -> Panel:
+    def panel(self, aligned: City, calendar: Calendar, ends: tuple[int, ...], weekly: Weekly | None = None) -> Panel:
         """An aligned city's periods, as the networks take them."""
-        return cut(aligned, calendar, ends, self.metadata.model, tuple(self.metadata.sectors))
+        return cut(aligned, calendar, ends, self.metadata.model, tuple(self.metadata.sectors), weekly)
+
+    def trained_until(self, panel: Panel) -> int | None:
+        """The end of the training periods, if the panel starts before it and has blocks that were trained on.
+
+        A run of format 1 does not know its blocks, so any are taken to be.
+        """
+        last = self.metadata.trials[FINAL].last_period
+        stored = self.weights.get("fingerprints")
+        familiar = panel.starts[0] < last and (stored is None or (recognise(panel, stored).fold >= 0).any())
+        return last if familiar else None
 
     def mismatch(self, city: City, panel: Panel) -> Mismatch:
         """How the city as it was read, and a panel of it, differ from the training data."""
@@ -142,7 +160,8 @@ class LandusePredictor:
             unseen_sectors=[name for name in city.sectors if name not in trained.all_sectors],
             absent_sectors=[name for name in trained.sectors if name not in city.sectors],
             departures=[panel.in_own_units(one) for one in departures(trained.ranges, found, tolerated)],
-            blank=[name for name in trained.ranges if name not in found],
+            blank=[name for name, values in trained.ranges.items() if values.varied and name not in found],
+            repairs=city.repairs,
         )
 
     def predict(self, study: LanduseStudy, city: City, days: int | None) -> Forecast:
@@ -175,7 +194,9 @@ class LandusePredictor:
         }
 
         def function(**given: Array) -> dict[str, Array]:
-            return ensemble.combine(apply(ensemble.model, _as_inputs(given), ensemble.networks))._asdict()
+            inputs = _as_inputs(given)
+            estimate = ensemble.combine(apply(ensemble.model, inputs, ensemble.networks), inputs)
+            return {"change": estimate.change, "classes": estimate.classes, "probabilities": estimate.probabilities}
 
         return Forward(function, arguments)
 
@@ -186,7 +207,8 @@ def _calibrate(
     periods = panel.periods
     networks = select(weights, members)
     scored = np.array([splits[member].validation & periods.labelled for member in members])
-    logits = run_networks(build_model(config, len(panel.sectors)), networks, periods, trial.development).logits[scored]
+    inputs = padded_inputs(periods, config, trial.development)
+    logits = run_networks(build_model(config, len(panel.sectors)), inputs, networks).logits[scored]
     classes = np.broadcast_to(periods.classes, scored.shape)[scored]
     # Training weighs the classes equally; adding the log prior to its logits undoes that.
     prior = networks["scalers"]["prior"].mean(0)

@@ -9,9 +9,10 @@ from urbanshift_jax.landuse.config import CLASSES
 from urbanshift_jax.landuse.data.city import VISITS, City
 from urbanshift_jax.landuse.data.splits import FOLDS, FORWARD, plan
 from urbanshift_jax.landuse.evaluate import Evaluation
-from urbanshift_jax.landuse.forecast import PROBABILITIES, RISK, Forecast, Supplied
+from urbanshift_jax.landuse.forecast import PROBABILITIES, RISK, Assumptions, Forecast
+from urbanshift_jax.landuse.intervals import LEVEL, OCCASION_SPREAD, Effect
 from urbanshift_jax.landuse.predictor import Mismatch
-from urbanshift_jax.landuse.scenario import Response
+from urbanshift_jax.landuse.scenario import Response, Support
 from urbanshift_jax.landuse.study import LanduseStudy
 from urbanshift_jax.report import prose
 from urbanshift_jax.report.content import Section
@@ -62,13 +63,22 @@ def describe(study: LanduseStudy, city: City) -> list[Section]:
 
 def evaluation(results: Evaluation) -> Commentary:
     """Each group's verdict, the maps, the confusions, the calibration, and what the networks learned."""
-    notes = _mismatch(results.mismatch)
-    too_late = f"the model was trained on periods that end after {results.last_start}"
-    if not results.scores:
-        cause = f"the run has no folds to use, and {too_late}"
-        return Commentary(finding=f"Nothing can be scored: {cause}. Bring a later survey.", notes=notes)
+    notes = []
     if results.lacks_forward:
-        notes.append(f"There is no forward test, because {too_late}.")
+        notes.append(
+            f"There is no forward test, because the model was trained on this period, or on one that ends after "
+            f"{results.last_start}. A later survey would allow one."
+        )
+    if results.lacks_folds:
+        notes.append(
+            "The folds are left out: this looks like the training city under other ids, or with other blocks, "
+            "periods or seed, and a run of format 1 cannot tell which fold held out each block. Train it again."
+        )
+    if not results.scores:
+        return Commentary(finding=" ".join(["Nothing can be scored, as there are no folds to use.", *notes]))
+    if any(scores["model"]["mae"] >= scores["no_change"]["mae"] for scores in results.scores.values()):
+        notes.append("The size of a change is not predicted better than by zero, so go by the classes.")
+    notes += _mismatch(results.mismatch)
     verdicts = {
         group: judge(results.scores, results.comparisons, group=group, metric="macro_f1", higher_is_better=True)
         for group in results.scores
@@ -101,61 +111,114 @@ def evaluation(results: Evaluation) -> Commentary:
 def forecast(results: Forecast) -> Commentary:
     """How many blocks fall, hold and rise in the last period, and which are most at risk."""
     blocks = results.maps["predictions"]
+    assumed = results.assumptions
     fall, hold, rise = blocks[PROBABILITIES].sum()
     return Commentary(
-        finding=f"From {results.start} to {results.end}, the commercial share is expected to fall in about "
+        finding=f"From {assumed.start} to {assumed.end}, the commercial share is expected to fall in about "
         f"{fall:,.0f} of {len(blocks):,} blocks, to hold in {hold:,.0f} and to rise in {rise:,.0f}.",
-        notes=[*_supplied(results.supplied, results.end), *_mismatch(results.mismatch)],
+        notes=_assumptions(assumed),
         sections=[
-            Section(f"The period to {results.end}", figure=lambda: figures.forecast_maps(blocks, RISK)),
+            Section(f"The period to {assumed.end}", figure=lambda: figures.forecast_maps(blocks, RISK)),
             Section("Blocks most at risk of decline", table=blocks.nlargest(SHOWN, RISK)[["block", RISK, "change"]]),
         ],
     )
 
 
 def response(results: Response) -> Commentary:
-    """What the scenario does to the blocks that fall, and what was assumed."""
+    """What the scenario does to the blocks that fall and rise, or why there is no saying; and what was assumed."""
     blocks = results.maps["scenario"]
-    end = results.protocol["period"]
-    risks = [f"{case}_{RISK}" for case in ("scenario", "base", "difference")]
-    scenario, base, _ = blocks[risks].sum()
+    end = results.assumptions.end
+    notes = _assumptions(results.assumptions)
+    if results.from_study:
+        notes.append("A run of format 1 does not record how its events and attributes varied; this study's stand in.")
+    if results.effects is None:
+        base = blocks.rename(columns={"base_class": "class"})
+        section = Section("The base case", figure=lambda: figures.forecast_maps(base, f"base_{RISK}"))
+        return Commentary(finding=_unanswered(results.support), notes=notes, sections=[section])
+
+    _, change, falling, rising = results.effects
+    finding = (
+        f"In the model's response to this scenario, the commercial share is expected to fall by {end} in "
+        f"{_blocks(falling, blocks['base_probability_decrease'])}, and to rise in "
+        f"{_blocks(rising, blocks['base_probability_increase'])}, out of {len(blocks):,}. "
+        f"The mean change of share moves by {change.value:+.4f}{_interval(change, '+.4f')}."
+    )
+    if np.isnan(change.low):
+        finding += " There is no interval, so this may be chance: the run has one network and no `splits.folds`."
+    elif change.low < 0 < change.high:
+        finding += " That is no clear effect."
+    if change.low < change.high:
+        notes.append(
+            "The intervals allow for which blocks were trained on, by a jackknife over networks that each left some "
+            f"out, and for learning from only {results.support.occasions} event(s) or period(s). The effect is assumed "
+            f"to differ between those by {OCCASION_SPREAD:.0%} of its size."
+        )
+    ranking = ["rank", "block", f"scenario_{RISK}", f"base_{RISK}", *blocks.filter(like="difference_change")]
     return Commentary(
-        finding=f"In the model's response to this scenario, the commercial share is expected to fall in "
-        f"{scenario:,.1f} of {len(blocks):,} blocks by {end}, against {base:,.1f} in the base case; the mean change of "
-        f"share moves by {blocks['difference_change'].mean():+.4f}.",
-        notes=[prose.NOT_CAUSAL, *_supplied(results.supplied, end), *_storms(results), *_mismatch(results.mismatch)],
+        finding=finding,
+        notes=[prose.NOT_CAUSAL, *_series(results), *notes],
         sections=[
             Section("Risk of decline", figure=lambda: figures.scenario_maps(blocks, RISK)),
-            Section("Blocks most at risk under the scenario", table=blocks[["rank", "block", *risks]].head(SHOWN)),
+            Section("Blocks most at risk under the scenario", table=blocks[ranking].head(SHOWN)),
         ],
     )
 
 
-def _storms(results: Response) -> list[str]:
-    if not results.storms:
-        return []
-    notes = ["Visits and weather are left as in the base case."]
-    if fitted := results.event_response:
-        notes = [
-            "Visits and weather respond to the storms as they did to the training events: each unit of severity "
-            f"changes visits by {np.expm1(fitted.jump[VISITS]):+.1%}, and that halves every "
-            f"{np.log(2) / fitted.decay[VISITS]:.1f} weeks."
-        ]
-    if not results.reads_severity:
-        notes.append(
-            "The model does not read severities, and sees a storm only through the series. It needs `model.events`, "
-            "and training events whose severity differs by block (or `model.citywide = true`)."
+def _blocks(effect: Effect, base: pd.Series) -> str:
+    return f"{base.sum() + effect.value:,.1f} blocks, {effect.value:+,.1f} on the base case{_interval(effect, '+,.1f')}"
+
+
+def _interval(effect: Effect, spec: str) -> str:
+    return "" if np.isnan(effect.low) else f" ({LEVEL:.0%} interval {effect.low:{spec}} to {effect.high:{spec}})"
+
+
+def _unanswered(support: Support) -> str:
+    causes = [f"`{name}` never differed between blocks in training" for name in support.constant]
+    if support.storms and support.evidence.events == 0:
+        causes.append(
+            "no training event differed between blocks, so there was no variation to learn a storm's effect from "
+            "(bring severities by block)"
         )
-    return notes
-
-
-def _supplied(supplied: Supplied, end: int) -> list[str]:
-    note = (
-        f"The visits end with the week of {supplied.last_day}, so {supplied.count} of the {supplied.weeks} weeks of "
-        f"the period to {end} are supplied. Each repeats the same week of the last observed year, without that year's "
-        "response to events and with the response to any later ones. The weather is supplied in the same way."
+    elif support.storms and not support.sees_storms:
+        causes.append('this model does not read severities, and sees a storm only with `series = "respond"`')
+    return (
+        f"The model cannot tell what this scenario would do, and gives no number: {'; '.join(causes)}. "
+        "The table holds the base case alone. Any other parts of the scenario can be run by themselves."
     )
-    return [note] if supplied.count else []
+
+
+def _series(results: Response) -> list[str]:
+    fitted = results.event_response
+    if not results.support.storms:
+        return []
+    if fitted is None:
+        return ["Visits and weather are left as in the base case."]
+    return [
+        "Visits and weather respond to the storms as they did to the training events: each unit of severity changes "
+        f"visits by {np.expm1(fitted.jump[VISITS]):+.1%}, and that halves every "
+        f"{np.log(2) / fitted.decay[VISITS]:.1f} weeks."
+    ]
+
+
+def _assumptions(assumed: Assumptions) -> list[str]:
+    notes = []
+    if assumed.last_day is None:
+        notes.append(f"No block has visits by {assumed.end}, so the answer rests on the attributes alone.")
+    elif assumed.supplied:
+        notes.append(
+            f"The visits of most blocks end with the week of {assumed.last_day}, so {assumed.supplied} of the "
+            f"{assumed.weeks} weeks of the period to {assumed.end} are supplied, wherever a block lacks them. Each "
+            "repeats the same week of the block's last observed year, without that year's response to events and with "
+            "the response to any later ones. The weather is supplied in the same way."
+        )
+    if assumed.ended_early:
+        notes.append(f"The visits of {assumed.ended_early:,} block(s) end early, and are supplied from there.")
+    if assumed.trained_until:
+        notes.append(
+            f"This starts inside the training period, which runs to {assumed.trained_until}. The model has seen what "
+            "became of its training blocks by then, so this is no test of it."
+        )
+    return [*notes, *_mismatch(assumed.mismatch)]
 
 
 def _mismatch(mismatch: Mismatch) -> list[str]:
@@ -167,4 +230,4 @@ def _mismatch(mismatch: Mismatch) -> list[str]:
     lists["Sectors seen in training that this city lacks"] = mismatch.absent_sectors
     lists["Unknown in every block, and taken at the training mean"] = mismatch.blank
     notes = [f"{text}: {', '.join(names)}." for text, names in lists.items() if names]
-    return [*notes, *prose.beyond_training(mismatch.departures)]
+    return [*mismatch.repairs, *notes, *prose.beyond_training(mismatch.departures)]

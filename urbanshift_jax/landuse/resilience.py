@@ -41,13 +41,16 @@ def resilience_index(visits: ArrayLike, window: int = 26, penalty: float = 10.0,
     0.2
     """
     series = np.asarray(visits, float)
-    observed, reach = np.isfinite(series), window // 2
+    observed = np.isfinite(series)
+    reach = window // 2
     level = np.abs(series).sum(-1, where=observed, keepdims=True) / np.maximum(observed.sum(-1, keepdims=True), 1)
     rows = (series / np.where(level > 0, level, 1)).reshape(-1, series.shape[-1])
     padded = np.pad(rows, [(0, 0), (reach, reach)], constant_values=np.nan)
-    windows, spline = sliding_window_view(padded, 2 * reach + 1, axis=1), _Spline(2 * reach + 1, penalty)
+    windows = sliding_window_view(padded, 2 * reach + 1, axis=1)
+    spline = _Spline(2 * reach + 1, penalty)
 
-    index, step = np.full(rows.shape, np.nan), max(_CHUNK // rows.shape[1], 1)
+    index = np.full(rows.shape, np.nan)
+    step = max(_CHUNK // rows.shape[1], 1)
     for start in range(0, len(rows), step):
         chunk = windows[start : start + step]
         enough = np.isfinite(chunk).sum(-1) >= FEWEST_WEEKS
@@ -65,29 +68,34 @@ class _Spline:
         self.grid = np.arange((length - 1) * POINTS_A_WEEK + 1) / POINTS_A_WEEK
         self.values, self.slopes = basis(self.grid).T, basis(self.grid, 1).T
         # ∫ s″² is this quadratic form in the values at the knots: s″ is linear between them.
-        left, right = basis(knots[:-1], 2), basis(knots[1:], 2)
+        left = basis(knots[:-1], 2)
+        right = basis(knots[1:], 2)
         self.roughness = penalty * ((left + right).T @ (left + right) + left.T @ left + right.T @ right) / 6
         self.complete = np.linalg.inv(np.eye(length) + self.roughness)
 
     def __call__(self, windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Values and slopes (windows, points). The values are NaN beyond a window's first and last observation."""
         observed = np.isfinite(windows)
-        data, partial = np.where(observed, windows, 0), ~observed.all(1)
-        fitted, length = data @ self.complete, windows.shape[1]
+        data = np.where(observed, windows, 0)
+        partial = ~observed.all(1)
+        fitted = data @ self.complete
+        length = windows.shape[1]
         gaps = observed[partial]
         _, examples, which = np.unique(gaps.view(f"V{length}").ravel(), return_index=True, return_inverse=True)
         smoothers = np.linalg.inv(gaps[examples, None] * np.eye(length) + self.roughness)
         fitted[partial] = np.einsum("wij,wj->wi", smoothers[which], data[partial])
 
         values = fitted @ self.values
-        first, last = gaps.argmax(1)[:, None], length - 1 - gaps[:, ::-1].argmax(1)[:, None]
+        first = gaps.argmax(1)[:, None]
+        last = length - 1 - gaps[:, ::-1].argmax(1)[:, None]
         values[partial] = np.where((first <= self.grid) & (self.grid <= last), values[partial], np.nan)
         return values, fitted @ self.slopes
 
 
 def _curvature(values: np.ndarray, slopes: np.ndarray, bins: int) -> np.ndarray:
     """Lines 13-18 of Algorithm 1 for each row; NaN for a flat one."""
-    rows, low = np.arange(len(values))[:, None], np.fmin.reduce(values, 1, keepdims=True)
+    rows = np.arange(len(values))[:, None]
+    low = np.fmin.reduce(values, 1, keepdims=True)
     span = np.fmax.reduce(values, 1, keepdims=True) - low
     width = np.maximum(span, FLAT) / bins
     # The highest value joins the top bin, and NaN goes to a spare bin above it.

@@ -42,8 +42,10 @@ def simulate(
     blocks: int = 200, periods: int = 4, sectors: int = 5, effects: Effects | None = None, seed: int = 0
 ) -> dict[str, pd.DataFrame]:
     """The six tables by name. Surveys are two years apart and end in 2022; the series run on to that year's end."""
-    random, effects = np.random.default_rng(seed), effects or Effects()
-    ids, years = np.arange(1, blocks + 1).astype(str), np.arange(2022 - 2 * periods, 2023, 2)
+    random = np.random.default_rng(seed)
+    effects = effects or Effects()
+    ids = np.arange(1, blocks + 1).astype(str)
+    years = np.arange(2022 - 2 * periods, 2023, 2)
     side = int(np.ceil(np.sqrt(blocks)))
     position = BLOCK_M * np.stack(np.divmod(np.arange(blocks), side), -1)
     weeks = pd.date_range(f"{years[0]}-07-01", "2022-12-31", freq="W-MON")
@@ -53,11 +55,13 @@ def simulate(
     dates = pd.to_datetime([f"{year}-08-01" for year in seasons]) + pd.to_timedelta(
         random.integers(90, size=len(seasons)), "D"
     )
-    heading, through = random.uniform(0, np.pi, len(dates)), position[random.integers(blocks, size=len(dates))]
+    heading = random.uniform(0, np.pi, len(dates))
+    through = position[random.integers(blocks, size=len(dates))]
     off_track = ((position[:, None] - through) * np.stack([np.cos(heading), np.sin(heading)], -1)).sum(-1)
     severity = (random.uniform(1, 3, len(dates)) * np.exp(-((off_track / (side * BLOCK_M / 4)) ** 2))).round(2)
 
-    sector, size = random.permutation(blocks) % sectors, random.lognormal(6, 0.3, blocks)
+    sector = random.permutation(blocks) % sectors
+    size = random.lognormal(6, 0.3, blocks)
     investment, transit = random.standard_normal((2, len(years), blocks)).round(2)
     shares = [random.uniform(0.35, 0.65, blocks).round(4)]
     for period in range(periods):

@@ -25,7 +25,8 @@ from urbanshift_jax.nn.reduce import device_sum, masked_mean
 from urbanshift_jax.training import Learner, Optimiser, example_keys
 
 PENALTY_STEPS = 100
-TRAIN, VALIDATION = 0, 1
+TRAIN = 0
+VALIDATION = 1
 """The ids of the job's two examples: the whole city as training sees it, and as validation does."""
 
 

@@ -14,7 +14,8 @@ from urbanshift_jax.nn.diffusion import edge_weights
 
 def propagate(values: Float[Array, "blocks ..."], graph: jraph.GraphsTuple) -> Float[Array, "blocks ..."]:
     """D^-½ (A + I) D^-½ times `values`, where D holds the degrees of A + I."""
-    weights, count = edge_weights(graph), values.shape[0]
+    weights = edge_weights(graph)
+    count = values.shape[0]
     scale = jax.lax.rsqrt(1 + jraph.segment_sum(weights, graph.receivers, count))[:, None]
     scaled = scale * values.reshape(count, -1)
     around = jraph.segment_sum(weights[:, None] * scaled[graph.senders], graph.receivers, count)
@@ -44,7 +45,8 @@ class STGCN(nn.Module):
 
     @nn.compact
     def __call__(self, inputs: Inputs, noise: PRNGKeyArray | None = None) -> Prediction:
-        width, observed = self.config.width, jnp.asarray(inputs.observed)[..., None]
+        width = self.config.width
+        observed = jnp.asarray(inputs.observed)[..., None]
         hidden = jnp.where(observed, inputs.series, 0)
         for _ in range(2):
             hidden = GatedConvolution(width, self.dtype)(hidden)

@@ -7,11 +7,14 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from urbanshift_jax.errors import require
-from urbanshift_jax.landuse.config import PRESETS, LanduseConfig
+from urbanshift_jax.landuse.config import LARGEST, PRESETS, LanduseConfig
 from urbanshift_jax.study import Settings, Study
 from urbanshift_jax.tables import Table
 
+LARGEST_MODEL = frozendict(ensemble=100, width=2048, neighbours=1000)
+
 Year = Annotated[int, Field(ge=1800, le=2200)]
+Number = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
 BlockId = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, int) else value)]
 
 
@@ -76,12 +79,18 @@ class LanduseStudy(Study):
     splits: SplitSettings = SplitSettings()
     model: LanduseConfig = LanduseConfig()
 
+    @model_validator(mode="after")
+    def _can_be_trained(self) -> Self:
+        for key, most in LARGEST_MODEL.items():
+            require(getattr(self.model, key) <= most, f"`model.{key}` must be at most {most:,}")
+        return self
+
 
 class Storm(Settings):
     """An event to add, with a severity in the units of the study's events, in some blocks or in all."""
 
     date: datetime.date
-    severity: float = Field(ge=0)
+    severity: float = Field(ge=0, le=LARGEST)
     blocks: list[BlockId] | None = None
 
 
@@ -89,9 +98,9 @@ class Change(Settings):
     """A column of the land-use table to set, add to or multiply at the period's start, in some blocks or in all."""
 
     attribute: str
-    set: float | None = None
-    add: float | None = None
-    multiply: float | None = None
+    set: Number | None = None
+    add: Number | None = None
+    multiply: Number | None = None
     blocks: list[BlockId] | None = None
 
     @model_validator(mode="after")

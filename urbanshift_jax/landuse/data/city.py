@@ -1,58 +1,106 @@
-"""A city's tables as arrays by block, year and week. Nothing here is fitted."""
+"""A city's tables, joined by block. They stay rows until a period asks for them, and nothing here is fitted."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import wraps
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float, Int
+from scipy.sparse import csr_array
 
 SHARE = "commercial_share"
 VISITS, PLACES, WEATHER = range(3)
-"""The channels of `City.series`; the weather's columns follow from `WEATHER` on."""
+"""The places in `City.channels`; the weather's columns follow from `WEATHER` on."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Channel:
+    """One weekly series, as its known values in order of week. With `count` 1, all blocks share those of block 0."""
+
+    week: Int[np.ndarray, " rows"]
+    block: Int[np.ndarray, " rows"]
+    value: Float[np.ndarray, " rows"]
+    count: int
+
+    def between(self, start: float, stop: float) -> Self:
+        """The rows from week `start` up to `stop`, which is left out."""
+        rows = slice(*np.searchsorted(self.week, [start, stop]))
+        return type(self)(week=self.week[rows], block=self.block[rows], value=self.value[rows], count=self.count)
+
+    def at(self, weeks: Int[np.ndarray, " weeks"]) -> Float[np.ndarray, "count weeks"]:
+        """The values in these weeks, which ascend; NaN where there is none."""
+        rows = self.between(weeks[0], weeks[-1] + 1)
+        wanted = np.isin(rows.week, weeks)
+        values = np.full((self.count, len(weeks)), np.nan, np.float32)
+        values[rows.block[wanted], np.searchsorted(weeks, rows.week[wanted])] = rows.value[wanted]
+        return values
 
 
 @dataclass(frozen=True, kw_only=True)
 class City:
-    """The blocks that have ever had commercial use. NaN marks what is unknown.
+    """The blocks that have ever had commercial use. Rows name a block by its index, and NaN marks what is unknown.
 
     Attributes:
         shapes: In longitude and latitude. `position` is their centroids in metres.
-        years: Every year from the first survey to the last.
-        survey: The land-use table's columns, named by `attributes`; the first is the commercial share.
-        mass, places: Each sector's visits (its places, if the table has no visits), and its places (or the reverse).
+        survey: The land-use table, by year and block. Its first column is the commercial share.
+        surveyed: The years that count as surveys of the city.
+        sector_rows: `year`, `block`, `sector` (an index into `sectors`), `mass` and `places`. The mass is the visits,
+            and either of the two stands in for the other.
+        sector_years: Those in which the sector table covers the city, so that a block without a row has no sector.
         first_week: The first day of week 0.
-        series: log(1 + visits), log(1 + active places), and the weekly means of the `weather` columns.
-        last_weeks: The last week in which each channel has a value.
+        channels: log(1 + visits), log(1 + active places), and the weekly means of the `weather` columns.
         event_weeks, severity: The weeks that had events, and the summed severity in each block.
+        repairs: The audit's notes on what was set aside, which every answer repeats.
     """
 
     blocks: np.ndarray
     shapes: np.ndarray
     position: Float[np.ndarray, "blocks 2"]
-    years: range
-    attributes: list[str]
-    survey: Float[np.ndarray, "blocks years attributes"]
+    survey: pd.DataFrame
+    surveyed: list[int]
     sectors: list[str]
-    mass: Float[np.ndarray, "blocks years sectors"]
-    places: Float[np.ndarray, "blocks years sectors"]
+    sector_rows: pd.DataFrame
+    sector_years: list[int]
     first_week: np.datetime64
     weather: list[str]
-    series: Float[np.ndarray, "blocks weeks channels"]
-    last_weeks: Int[np.ndarray, " channels"]
+    channels: list[Channel]
     event_weeks: Int[np.ndarray, " events"]
     severity: Float[np.ndarray, "blocks events"]
+    repairs: list[str]
     derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
-    def surveyed(self) -> list[int]:
-        """The years in which some block's share is known."""
-        return [year for year in self.years if np.isfinite(self.share(year)).any()]
+    def attributes(self) -> list[str]:
+        """The land-use table's columns."""
+        return list(self.survey.columns)
 
     def share(self, year: int) -> Float[np.ndarray, " blocks"]:
-        """The commercial share in that year's survey."""
-        return self.survey[:, year - self.years.start, 0] if year in self.years else np.full(len(self.blocks), np.nan)
+        """The commercial share that was found in that year."""
+        return self.survey[SHARE].loc[year:year].droplevel("year").reindex(range(len(self.blocks))).to_numpy()
+
+    def known_by(self, year: int) -> pd.DataFrame:
+        """Each block's last known value of each attribute."""
+        return self.survey.loc[:year].groupby(level="block").last().reindex(range(len(self.blocks)))
+
+    def by_sector(self, column: str, year: int) -> csr_array:
+        """The "mass" or the "places", (blocks, sectors), from each block's latest rows up to that year."""
+        since = max((listed for listed in self.sector_years if listed <= year), default=0)
+        rows = self.sector_rows[self.sector_rows["year"].between(since, year)]
+        rows = rows[rows["year"] == rows.groupby("block")["year"].transform("max")]
+        shape = (len(self.blocks), len(self.sectors))
+        return csr_array((rows[column], (rows["block"], rows["sector"])), shape, np.float32)
+
+    def total_places(self, year: int) -> Float[np.ndarray, " blocks"]:
+        """Over all sectors. Before the sector table covers the city, a block without rows is unknown."""
+        total = self.by_sector("places", year).sum(1)
+        return np.where((total > 0) | any(listed <= year for listed in self.sector_years), total, np.nan)
+
+    def observed(self, weeks: range, rows: np.ndarray) -> Float[np.ndarray, "rows weeks channels"]:
+        """The series of the blocks `rows`."""
+        values = [channel.at(np.array(weeks))[rows % channel.count] for channel in self.channels]
+        return np.stack(values, -1)
 
     def week(self, day: object) -> int:
         """The week that holds the day."""

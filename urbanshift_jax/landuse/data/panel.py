@@ -1,7 +1,6 @@
 """Cutting a city into periods: the series of each, the attributes at its start, and the label from its end."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,6 +15,12 @@ from urbanshift_jax.landuse.data.periods import Periods
 from urbanshift_jax.landuse.resilience import resilience_index
 from urbanshift_jax.landuse.study import Calendar
 
+SEVERITY = "severity of events"
+_CHANNELS = ("visits", "active places", "resilience")
+
+type Weekly = Callable[[range, np.ndarray], np.ndarray]
+"""Gives the series of some weeks and blocks, as `City.observed` does."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Panel:
@@ -25,6 +30,7 @@ class Panel:
         ends: Each period's end year.
         rows: The blocks that some period chose, as indices into the city's.
         channels, attributes, sectors: The names along the last axes of the series, the attributes and the mass.
+            A user's column that has the name of one of ours is followed by its table's.
     """
 
     city: City
@@ -52,15 +58,15 @@ class Panel:
         series = np.moveaxis(periods.series[periods.chosen], -1, 0)
         inputs = {f"{name} (weekly)": values for name, values in zip(self.channels, series, strict=True)}
         inputs |= dict(zip(self.attributes, periods.attributes[periods.chosen].T, strict=True))
-        inputs["severity of events"] = np.append(periods.severity[periods.chosen], np.float32(0))
+        inputs[SEVERITY] = np.append(periods.severity[periods.chosen], np.float32(0))
         return ranges_of(inputs)
 
     def in_own_units(self, departure: Departure) -> Departure:
         """With the arcsinh or the logarithm that the input went through undone."""
-        if departure.name in (*self.city.attributes, "resilience (weekly)"):
-            undo = math.sinh
+        if departure.name in (*self.attributes[: len(self.city.attributes)], "resilience (weekly)"):
+            undo: Callable = np.sinh
         elif departure.name in (*features.LOGGED, "visits (weekly)", "active places (weekly)"):
-            undo = math.expm1
+            undo = np.expm1
         else:
             return departure
         return departure._replace(
@@ -76,8 +82,10 @@ def weeks_of(city: City, calendar: Calendar, end: int) -> range:
 
 def labelled_ends(city: City, calendar: Calendar) -> tuple[int, ...]:
     """The periods that train and test, counted in steps from `first` if it is given, else back from the last."""
-    surveyed, counted = city.surveyed, np.flatnonzero(np.isfinite(city.series[..., VISITS]).any(0))
-    ends = [year for year in surveyed if ((city.share(year - calendar.years) > 0) & (city.share(year) >= 0)).any()]
+    surveyed = city.surveyed
+    counted = np.unique(city.channels[VISITS].week)
+    paired = [year for year in surveyed if year - calendar.years in surveyed]
+    ends = [year for year in paired if ((city.share(year - calendar.years) > 0) & (city.share(year) >= 0)).any()]
     years = f"The surveys are of {', '.join(map(str, surveyed))}, and a period takes {calendar.years} years."
     for key in ("first", "last"):
         year = getattr(calendar, key)
@@ -106,7 +114,7 @@ def unlabelled_ends(city: City, calendar: Calendar) -> tuple[int, ...]:
 def common_sectors(city: City, calendar: Calendar, ends: Sequence[int], config: LanduseConfig) -> tuple[str, ...]:
     """The sectors that are a relation at the start of at least one of the periods."""
     counts = [
-        ((city.mass[:, start - city.years.start] > 0) & (city.share(start) > 0)[:, None]).sum(0)
+        (city.by_sector("mass", start)[city.share(start) > 0] > 0).sum(0)
         for start in np.subtract(ends, calendar.years).tolist()
     ]
     return tuple(
@@ -116,35 +124,46 @@ def common_sectors(city: City, calendar: Calendar, ends: Sequence[int], config: 
 
 @once_per_city
 def cut(
-    city: City, calendar: Calendar, ends: tuple[int, ...], config: LanduseConfig, sectors: tuple[str, ...]
+    city: City,
+    calendar: Calendar,
+    ends: tuple[int, ...],
+    config: LanduseConfig,
+    sectors: tuple[str, ...],
+    weekly: Weekly | None,
 ) -> Panel:
-    """The periods that end in `ends`, with `sectors` as relations. A period is about the blocks that start above 0."""
+    """The periods that end in `ends`, with `sectors` as relations. A period is about the blocks that start above 0.
+
+    The series are those that were observed, unless `weekly` gives others.
+    """
     starts = [end - calendar.years for end in ends]
-    chosen = np.array([city.share(start) > 0 for start in starts])
-    rows = np.flatnonzero(chosen.any(0))
+    shares = np.array([city.share(start) for start in starts])
+    rows = np.flatnonzero((shares > 0).any(0))
     require(len(rows), f"No block has a commercial share above 0 in {', '.join(map(str, starts))}.")
-    weeks = [weeks_of(city, calendar, end) for end in ends]
-    known = [_attributes(city, calendar, start, config) for start in starts]
-    mass = [pd.DataFrame(city.mass[rows, start - city.years.start], columns=city.sectors) for start in starts]
-    series = [_series(city, rows, span, start) for span, start in zip(weeks, starts, strict=True)]
+    spans = [weeks_of(city, calendar, end) for end in ends]
+    series = [
+        _tokens(_completed((weekly or city.observed)(weeks, rows), city, rows, start), config.weeks_per_token)
+        for weeks, start in zip(spans, starts, strict=True)
+    ]
+    attributes = [_attributes(city, calendar, start, config) for start in starts]
+    event_weeks, severity = _events(city, rows, spans)
     periods = Periods(
-        np.stack([_tokens(part, config.weeks_per_token) for part in series]),
-        *_events(city, rows, weeks),
-        attributes=np.stack([part.to_numpy(np.float32)[rows] for part in known]),
-        mass=np.stack([part.reindex(columns=sectors).fillna(0).to_numpy(np.float32) for part in mass]),
+        series=np.stack(series),
+        event_weeks=event_weeks,
+        severity=severity,
+        attributes=np.stack([table.to_numpy(np.float32)[rows] for table in attributes]),
+        mass=np.stack([_mass(city, rows, start, sectors) for start in starts]),
         position=city.position[rows],
-        chosen=chosen[:, rows],
-        change=np.array([city.share(end) - city.share(end - calendar.years) for end in ends])[:, rows],
+        chosen=shares[:, rows] > 0,
+        change=(np.array([city.share(end) for end in ends]) - shares)[:, rows],
         threshold=calendar.threshold,
     )
-    channels = ["visits", "active places", "resilience", *city.weather]
     return Panel(
         city=city,
         calendar=calendar,
         ends=ends,
         rows=rows,
-        channels=channels,
-        attributes=list(known[0].columns),
+        channels=[*_CHANNELS, *_apart(city.weather, _CHANNELS, "weather")],
+        attributes=list(attributes[0].columns),
         sectors=sectors,
         periods=periods,
     )
@@ -157,31 +176,32 @@ def with_columns(city: City, survey: list[str], weather: list[str]) -> City:
     for table, wanted, present in (("land_use", survey, city.attributes), ("weather", weather, city.weather)):
         missing = ", ".join(f"`{name}`" for name in wanted if name not in present)
         require(not missing, f"{table}: the model was trained with {missing}. Add it, or name it in `columns`.")
-    channels = [VISITS, PLACES, *(WEATHER + city.weather.index(name) for name in weather)]
-    return replace(
-        city,
-        attributes=survey,
-        survey=city.survey[..., [city.attributes.index(name) for name in survey]],
-        weather=weather,
-        series=city.series[..., channels],
-        last_weeks=city.last_weeks[channels],
-    )
+    channels = [*city.channels[:WEATHER], *(city.channels[WEATHER + city.weather.index(name)] for name in weather)]
+    return replace(city, survey=city.survey[survey], weather=weather, channels=channels)
+
+
+def _apart(names: Sequence[str], taken: Collection[str], table: str) -> list[str]:
+    return [f"{name} of {table}" if name in taken else name for name in names]
 
 
 def _attributes(city: City, calendar: Calendar, start: int, config: LanduseConfig) -> pd.DataFrame:
-    groups = [features.surveyed(city, start)]
-    if config.history:
-        groups.append(features.history(city, start, calendar.years, calendar.threshold))
-    return pd.concat(map(pd.DataFrame, groups), axis=1)
+    """The land-use table's columns, and then the history. arcsinh tames counts and areas, and spares shares."""
+    history = features.history(city, start, calendar.years, calendar.threshold) if config.history else {}
+    surveyed = np.arcsinh(city.known_by(start).to_numpy().T)
+    return pd.DataFrame(dict(zip(_apart(city.attributes, history, "land_use"), surveyed, strict=True)) | history)
 
 
-def _series(city: City, rows: np.ndarray, weeks: range, start: int) -> np.ndarray:
-    """(blocks, weeks, channels). The resilience index sees these weeks and no others."""
-    steps = np.array(weeks)
-    inside = (steps >= 0) & (steps < city.series.shape[1])
-    series = np.where(inside[:, None], city.series[rows[:, None], steps * inside], np.nan)
-    if np.isnan(city.series[..., PLACES]).all():
-        series[..., PLACES] = np.log1p(features.total_places(city, start))[rows, None]
+def _mass(city: City, rows: np.ndarray, start: int, sectors: Sequence[str]) -> np.ndarray:
+    index = pd.Index(city.sectors).get_indexer(sectors)
+    mass = np.zeros((len(rows), len(sectors)), np.float32)
+    mass[:, index >= 0] = city.by_sector("mass", start)[rows][:, index[index >= 0]].toarray()
+    return mass
+
+
+def _completed(series: np.ndarray, city: City, rows: np.ndarray, start: int) -> np.ndarray:
+    """With the resilience index, which sees these weeks and no others; and with places, if none are counted weekly."""
+    if not len(city.channels[PLACES].value):
+        series[..., PLACES] = np.log1p(city.total_places(start))[rows, None]
     index, known = resilience_index(np.expm1(series[..., VISITS], dtype=float))
     return np.insert(series, WEATHER, np.where(known, np.arcsinh(index), np.nan), axis=-1)
 
@@ -197,7 +217,8 @@ def _events(city: City, rows: np.ndarray, weeks: Sequence[range]) -> tuple[np.nd
     """Each period's events, with those of as long before it, whose impact may linger. Padding has no severity."""
     within = [np.flatnonzero(np.isin(city.event_weeks, range(span.start - len(span), span.stop))) for span in weeks]
     most = max(1, *map(len, within))
-    when, severity = np.zeros((len(weeks), most), np.float32), np.zeros((len(weeks), len(rows), most), np.float32)
+    when = np.zeros((len(weeks), most), np.float32)
+    severity = np.zeros((len(weeks), len(rows), most), np.float32)
     for period, events in enumerate(within):
         when[period, : len(events)] = city.event_weeks[events] - weeks[period].start
         severity[period, :, : len(events)] = city.severity[rows[:, None], events]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from urbanshift_jax.landuse.config import LanduseConfig
+from urbanshift_jax.landuse.config import NO_CHANGE, LanduseConfig
 from urbanshift_jax.landuse.data.graph import nearest_graph, sector_cliques, sector_members
 from urbanshift_jax.landuse.model import Inputs
 
@@ -42,7 +42,7 @@ class Periods:
     @property
     def classes(self) -> Int[np.ndarray, "periods blocks"]:
         """Eq. 2, as indices into `CLASSES`. It means nothing where there is no label."""
-        return 1 + (self.change > self.threshold).astype(np.int32) - (self.change < -self.threshold)
+        return NO_CHANGE + (self.change > self.threshold).astype(np.int32) - (self.change < -self.threshold)
 
     def members(
         self, config: LanduseConfig, visible: np.ndarray | None = None

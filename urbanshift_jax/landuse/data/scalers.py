@@ -43,8 +43,8 @@ def fit_scalers(periods: Periods, config: LanduseConfig, train: Bool[np.ndarray,
     mean, gain = _mean_and_gain(periods.series[train].reshape(-1, periods.series.shape[-1]))
     largest = periods.severity[train].max(initial=0)
     if not config.citywide:
-        gain *= differs_between_blocks(periods.series, train).any(0)
-        largest *= differs_between_blocks(periods.severity, train).any()
+        gain *= differs_between_blocks(periods.series, train)
+        largest *= differs_between_blocks(periods.severity, train)
     counts = np.bincount(periods.classes[scored], minlength=len(CLASSES)) + 0.5
     attribute_mean, attribute_gain = _mean_and_gain(periods.attributes[train])
     return Scalers(
@@ -64,10 +64,17 @@ def stacked_scalers(periods: Periods, config: LanduseConfig, trains: Sequence[np
     return jax.tree.map(lambda *leaves: np.stack(leaves), *(fit_scalers(periods, config, train) for train in trains))
 
 
-def differs_between_blocks(values: np.ndarray, among: Bool[np.ndarray, "periods blocks"]) -> np.ndarray:
-    """Within any period, for each entry along the further axes of `values`."""
-    periods = [period[chosen] for period, chosen in zip(values, among, strict=True) if chosen.any()]
-    return np.any([np.fmax.reduce(period) > np.fmin.reduce(period) for period in periods], 0)
+def differs_between_blocks(
+    values: Float[np.ndarray, "periods blocks steps *inputs"], among: Bool[np.ndarray, "periods blocks"]
+) -> Bool[np.ndarray, "*inputs"]:
+    """Whether at least two blocks differ from the others, each in some step of some period. One could be a stray."""
+    odd = np.zeros((values.shape[1], *values.shape[3:]), bool)
+    for period, chosen in zip(values, among, strict=True):
+        if chosen.any():
+            above = period[chosen] > np.fmin.reduce(period[chosen])
+            below = period[chosen] < np.fmax.reduce(period[chosen])
+            odd[chosen] |= np.where(above.sum(0) <= below.sum(0), above, below).any(1)
+    return odd.sum(0) > 1
 
 
 def _mean_and_gain(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

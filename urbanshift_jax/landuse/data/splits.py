@@ -49,7 +49,8 @@ def plan(study: LanduseStudy, city: City) -> Plan:
     """Cut the city into the study's periods, and split them into folds, the forward test and the final fit."""
     require(study.training.batch_size == 1, "landuse trains on the whole city at once. Remove `training.batch_size`.")
     ends = labelled_ends(city, study.periods)
-    panel = cut(city, study.periods, ends, study.model, common_sectors(city, study.periods, ends, study.model))
+    sectors = common_sectors(city, study.periods, ends, study.model)
+    panel = cut(city, study.periods, ends, study.model, sectors, None)
     folds = study.splits.folds
     by_id = _folds_follow_ids(panel.blocks, folds)
     trials = fold_trials(panel, fold_of(panel.blocks, folds, by_id), folds) if folds else []
