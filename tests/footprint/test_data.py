@@ -1,4 +1,4 @@
-from datetime import date
+from datetime import date, timedelta
 from functools import partial
 
 import jax
@@ -10,6 +10,7 @@ from urbanshift_jax.commands.request import Request
 from urbanshift_jax.errors import InputError
 from urbanshift_jax.footprint.config import FootprintConfig
 from urbanshift_jax.footprint.data import features
+from urbanshift_jax.footprint.data.splits import require_whole_labels
 from urbanshift_jax.footprint.simulate import simulate
 from urbanshift_jax.footprint.step import gather
 from urbanshift_jax.footprint.train import job
@@ -101,6 +102,50 @@ def test_slots_that_may_be_hours_must_be_explained():
         read(pings, event=3)
     data, _ = read(pings, event=3, slots_per_day=24)
     assert data.visits.nights.tolist() == [1, 0]
+
+
+def test_one_stray_row_decides_neither_the_slots_nor_a_numbered_grid():
+    pings = simulate(10, side=8, gridded=True).pings
+    hourly = pings.assign(t=pings.t // 2)
+    with pytest.raises(InputError, match="slots_per_day"):
+        read(pd.concat([hourly, hourly[:1].assign(t=40)]), event=42)
+    assert_same(read(pd.concat([pings, pings[:1].assign(x=9000)]), event=42)[0], read(pings, event=42)[0])
+
+
+def on_days(days, strays=(), **keys):
+    """Ten people on each of these days from the event, and one ping on each of the `strays`."""
+    rows = [(person, day) for day in (*range(-20, -10), *days) for person in range(10)] + [(0, day) for day in strays]
+    pings = dated(*((person, str(date(2024, 1, 10) + timedelta(day)) + " 12:00", H) for person, day in rows))
+    return read(pings, days_after=15, **keys)[0]
+
+
+@pytest.mark.parametrize(
+    ("days", "strays", "message"),
+    [
+        (range(3), [], "cover only 3 of the 15"),
+        (range(3), [365], "cover only 3 of the 15"),
+        (range(12), [14], "cover only 12 of the 15"),
+        ([*range(3), *range(365, 380)], [], "cover only 3 of the 15"),
+        ([0, 1, 2, 14], [], "Only 4 of the 15"),
+        ([], [5, 365], "end before the event"),
+    ],
+)
+def test_labels_that_the_pings_do_not_cover_are_refused(days, strays, message):
+    with pytest.raises(InputError, match=message):
+        require_whole_labels(on_days(days, strays))
+
+
+def test_labels_may_have_empty_days():
+    weekdays = on_days([day for day in range(21) if day % 7 not in (0, 6)])
+    blackout = on_days([0, 1, 2, 14], skip_days=[date(2024, 1, day) for day in range(13, 24)])
+    for data, days in ((weekdays, 10), (blackout, 4)):
+        require_whole_labels(data)
+        assert data.recorded[data.event :].sum() == days
+
+
+def test_one_stray_ping_decides_neither_end_of_the_history():
+    data = on_days([], strays=[-300, -1])
+    assert (data.days_before, data.event - data.history[-1]) == (20, 11)
 
 
 def test_row_order_column_names_and_the_number_of_passes_change_nothing(monkeypatch):

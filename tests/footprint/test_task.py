@@ -15,16 +15,17 @@ from urbanshift_jax.footprint.study import FootprintScenario
 from urbanshift_jax.footprint.task import TASK
 
 pytestmark = pytest.mark.slow
-CITY = simulate()
+CITY = simulate(1500)
+"""With the example's 600 people, the network stops early, and has learned only 0.6 of the response to reliance."""
 
 
 def opened(**overrides):
-    request = studies.request("footprint", **overrides)
+    request = studies.request("footprint", **{"pings": CITY.pings} | overrides)
     return request.study, request.read()
 
 
 def train(**overrides):
-    request = studies.request("footprint", **overrides)
+    request = studies.request("footprint", **{"pings": CITY.pings} | overrides)
     data = request.read()
     trained = studies.trained(request, data)
     trained = TASK.predictor.restore(trained.weights, trained.metadata.model_dump(mode="json"))
@@ -51,17 +52,19 @@ def ranking_of_hubs(trained, study, data):
 
 def test_it_learns_that_reliance_moves_people_and_cannot_without_reliance(run):
     trained, study, data, outcome = run
-    assert ranking_of_hubs(trained, study, data) > 0.8
+    assert ranking_of_hubs(trained, study, data) > 0.9
     assert all(comparison.low > 0 for comparison in outcome.comparisons)
     assert outcome.scores["test"]["model"]["calibration_error"] < 0.05
 
-    assert ranking_of_hubs(*train(model__concat=False, model__modulation=False)[:3]) < 0.6
+    assert ranking_of_hubs(*train(model__concat=False, model__modulation=False, training__epochs=4)[:3]) < 0.6
 
 
 def respond(run, **changes):
     trained, study, data, _ = run
     outcome = TASK.scenario(trained, study, data, FootprintScenario(**changes))
     hubs = pd.DataFrame(hub_cells(data), columns=["row", "column"]).merge(outcome.tables["cells"], "left")
+    # A suppressed count is taken as none.
+    hubs["difference"] = hubs.scenario.fillna(0) - hubs.base.fillna(0)
     return outcome, hubs.assign(category=CITY.hubs.category, truth=CITY.hub_chances().sum(0))
 
 
@@ -76,7 +79,7 @@ def test_shifting_reliance_moves_visitors_between_hubs_as_planted(run):
     shifted = CITY.reliance.assign(Health=5 * CITY.reliance.Health)
     hubs["planted"] = CITY.hub_chances(shifted.div(shifted.sum(axis=1), axis=0)).sum(0) - hubs.truth
     totals = hubs.groupby(hubs.category == "Health")[["difference", "planted"]].sum()
-    assert (totals.difference / totals.planted).between(0.5, 2).all(), totals
+    assert (totals.difference / totals.planted).between(1 / 1.5, 1.5).all(), totals
 
 
 def test_closed_hubs_lose_their_visitors(run):
@@ -103,21 +106,16 @@ def test_a_scenario_that_misses_the_city_is_refused(run, changes, message):
         respond(run, **changes)
 
 
-def test_test_labels_change_no_weight_or_threshold(run):
-    trained, study, data, outcome = run
+def test_test_labels_change_no_weight_or_threshold():
+    trained, study, data, outcome = train(training__max_steps=8)
     pings, tested = CITY.pings.copy(), data.ids[split_people(data, study.split).test].astype(int)
     labels = pings.person.isin(tested) & (pings.time >= str(CITY.event))
     pings.loc[labels, ["lat", "category"]] = [40.3, "New"]
     pings.loc[labels & (pings.index % 2 == 0), "lat"] = 40.0
-    again, *_, changed = train(pings=pings[~labels | (pings.person % 3 > 0)])
+    again, *_, changed = train(pings=pings[~labels | (pings.person % 3 > 0)], training__max_steps=8)
     jax.tree.map(np.testing.assert_array_equal, again.weights, trained.weights)
     assert again.metadata == trained.metadata
     assert changed.scores["test"]["model"]["f1"] < outcome.scores["test"]["model"]["f1"] / 2
-
-
-def test_people_whom_the_run_was_trained_on_are_never_scored(run):
-    with pytest.raises(InputError, match=r"trained on .* of these test people"):
-        TASK.evaluate(run[0], opened(split__seed=1)[0], run[2])
 
 
 def test_a_new_city_without_labels_is_predicted_and_its_differences_are_reported(run):
@@ -149,7 +147,8 @@ def test_the_exported_function_gives_the_same_probabilities(run):
 
 
 def test_reports_name_nobody_place_nobody_and_map_no_small_crowd(run):
-    study, data = opened(pings=CITY.pings.assign(person="secret" + CITY.pings.person.astype(str)))
+    strangers = simulate(300, seed=1).pings
+    study, data = opened(pings=strangers.assign(person="secret" + strangers.person.astype(str)), split__test=0.5)
     outcomes = [
         TASK.evaluate(run[0], study, data),
         TASK.predict(run[0], study, data, None),

@@ -14,14 +14,17 @@ from urbanshift_jax.footprint.baselines import BASELINES
 from urbanshift_jax.footprint.data.features import cut_examples, outside_share
 from urbanshift_jax.footprint.data.splits import require_whole_labels, split_people
 from urbanshift_jax.footprint.data.visits import Data
-from urbanshift_jax.footprint.forecast import Answer, Crowd, Footprints, crowd_outputs, suppress
+from urbanshift_jax.footprint.forecast import FEWEST_PEOPLE, Answer, Footprints, cell_outputs, suppress
 from urbanshift_jax.footprint.metrics import Curve, Tally, Thresholds
-from urbanshift_jax.footprint.predictor import FootprintPredictor, cohort
+from urbanshift_jax.footprint.predictor import FootprintPredictor
 from urbanshift_jax.footprint.study import FootprintStudy
+from urbanshift_jax.footprint.totals import Totals
 from urbanshift_jax.task import Results
 
 LIKELY = 0.01
 """Calibration is judged on cells at least this probable. The rest are so many that any model would look perfect."""
+MOST_LEFT_OUT = 0.02
+"""If more of the test people trained the model, the split is another, and some who did may have gone unrecognised."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,27 +36,36 @@ class Evaluation(Answer):
 
 
 def evaluate(predictor: FootprintPredictor, study: FootprintStudy, data: Data) -> Evaluation | Results:
-    """Score the test people who were seen both before and after the event. With none, the results are empty."""
+    """Rank the cells of the test people who were seen after the event too, and total the visitors of them all.
+
+    If none was seen, the results are empty.
+    """
     metadata = predictor.metadata
     window = metadata.model.window
-    test = split_people(data, study.split).labelled(data).test
-    if not len(test):
+    candidates = split_people(data, study.split).test
+    if not data.has_label[candidates].any():
         return Results()
     require_whole_labels(data)
-    if metadata.cohort == cohort(study, data):
-        trained = split_people(data, metadata.split)
-        known = np.isin(test, np.append(trained.train, trained.validation)).sum()
-        require(not known, f"The run was trained on {known:,} of these test people. Keep the [split] that it had.")
+    known = predictor.recognised(study, data, candidates)
+    everyone = np.setdiff1d(candidates, known)
+    test = everyone[data.has_label[everyone]]
+    require(
+        len(test) and len(known) <= MOST_LEFT_OUT * len(candidates),
+        f"The run was trained on {len(known):,} of these test people. Keep the ids and the [split] that it had.",
+    )
 
-    examples = cut_examples(data, test, data.event)
-    crowd = Crowd(data.city, window)
+    who = everyone if metadata.totals else test
+    examples = cut_examples(data, who, data.event)
+    novelty = predictor.novelty(study, data)
+    totals = predictor.totals(data, novelty)
     footprints = Footprints(test, study.min_probability, labelled=True)
     tallies = {method: Tally(len(test)) for method in ("model", *BASELINES)}
     for windows in predictor.windows(data, examples, baselines=True):
-        crowd.add(windows)
-        footprints.add(windows)
+        totals.add(windows)
+        labelled = windows.take(data.has_label[windows.person])
+        footprints.add(labelled)
         for method, tally in tallies.items():
-            tally.add(windows.scores[method], windows.known, windows.visited, windows.missed)
+            tally.add(labelled.scores[method], labelled.known, labelled.visited, labelled.missed)
     scores = {method: metrics.summarise(tally, metadata.thresholds[method]) for method, tally in tallies.items()}
 
     logits, visited, counts = tallies["model"].cases()
@@ -66,33 +78,51 @@ def evaluate(predictor: FootprintPredictor, study: FootprintStudy, data: Data) -
     missed = tallies["model"].missed.sum()
     protocol = {
         "event": str(study.event),
-        "days_before": data.event,
+        "days_before": data.days_before,
         "days_after": data.horizon,
         "cell_metres": data.city.grid.cell_m,
         "grid": data.city.grid.shape,
         "window": window,
         "test_people": len(test),
-        "visits_before_outside_window": outside_share(data, examples, window),
+        "people_in_totals": len(who),
+        "training_people_left_out": len(known),
+        "visits_before_outside_window": outside_share(data, cut_examples(data, test, data.event), window),
         "cells_after_outside_window": float(missed / (missed + counts @ visited)),
         "pooling": "over all cells of the test people's windows; thresholds are the best for F1 on validation people",
     }
-    observed = data.visitors(data.event, data.event + data.horizon, test)
-    crowds = {"observed": suppress(observed), "expected": suppress(crowd.visitors)}
-    tables, maps = crowd_outputs(data.city, crowds)
+    observed = data.visitors(data.event, data.event + data.horizon, who)
+    earlier = data.visitors(data.event - data.horizon, data.event, who)
+    columns = {"observed": suppress(observed)} | totals.cells().suppressed()
+    tables, maps = cell_outputs(data.city, columns)
     return Evaluation(
-        scores={"test": scores},
+        scores={"test": scores} | ({"totals": _score_totals(totals, observed, earlier)} if metadata.totals else {}),
         comparisons=_compare(tallies, metadata.thresholds, len(test)) if visited.any() else [],
         protocol=protocol | metadata.people,
         tables={"predictions": footprints.table(data)} | tables,
         maps=maps,
         personal=["predictions"],
         cell_m=data.city.grid.cell_m,
-        crowds=crowds,
+        crowds={name: columns[name] for name in ("observed", "expected")},
         panels=footprints.panels(),
-        novelty=predictor.novelty(data),
+        novelty=novelty,
+        people=len(who),
+        total=totals.city(),
         curves={method: tally.curve() for method, tally in tallies.items()},
         calibration=calibration,
     )
+
+
+def _score_totals(totals: Totals, observed: np.ndarray, earlier: np.ndarray) -> dict[str, dict[str, float]]:
+    """The model's map of visitors, and that of as many days before the event, against the observed one."""
+    scores = {
+        method: {"cell_rmse": np.sqrt(((cells - observed) ** 2).mean()), "expected": cells.sum()}
+        for method, cells in {"model": totals.visitors, "earlier": earlier}.items()
+    }
+    scores["model"] |= totals.city()._asdict() | {"observed": observed.sum()}
+    mean, low, high = totals.cells()
+    if (shown := mean >= FEWEST_PEOPLE).any():
+        scores["model"]["cell_coverage"] = ((observed >= low) & (observed <= high))[shown].mean()
+    return {method: {name: float(value) for name, value in values.items()} for method, values in scores.items()}
 
 
 def _compare(tallies: Mapping[str, Tally], thresholds: Mapping[str, Thresholds], people: int) -> list[Comparison]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import jax
 import numpy as np
 import pandas as pd
 
@@ -40,13 +41,40 @@ class Windows(NamedTuple):
     probability: np.ndarray
     predicted: np.ndarray
 
+    def take(self, keep: np.ndarray) -> Windows:
+        """The people where `keep` holds."""
+        return jax.tree.map(lambda values: values[keep], self)
+
+
+class Estimate(NamedTuple):
+    """Visitors, with the 95% interval of the number that will be observed. A run of format 1 gives no interval."""
+
+    expected: np.ndarray
+    low: np.ndarray | None = None
+    high: np.ndarray | None = None
+
+    def suppressed(self) -> dict[str, np.ndarray]:
+        """Its maps by name. An interval goes with its estimate."""
+        hidden = self.expected < FEWEST_PEOPLE
+        maps = {name: cells for name, cells in self._asdict().items() if cells is not None}
+        return {name: suppress(np.where(hidden, 0, cells)) for name, cells in maps.items()}
+
 
 class Novelty(NamedTuple):
-    """How a study differs from the training data. `silent_days` run from its last ping to the event."""
+    """How a study stands to the training data.
+
+    Attributes:
+        categories: Those that training did not see.
+        silent_days: From the last recorded day to the event.
+        known_people: How many trained or validated the model, if the event is no later than the days it learned from.
+        areas: Whether the areas' responses apply, as they do at the event of training.
+    """
 
     categories: list[str]
     departures: list[Departure]
     silent_days: int
+    known_people: int
+    areas: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,37 +84,39 @@ class Answer(Results):
     Attributes:
         crowds: Named maps of visitors, suppressed.
         panels: Named windows of a few people, each (people, window, window).
+        people, total: How many people the crowds are of, and the cells that they visit in all.
     """
 
     cell_m: float
     crowds: Mapping[str, np.ndarray]
     panels: Mapping[str, np.ndarray]
     novelty: Novelty
+    people: int
+    total: Estimate
 
 
 @dataclass(frozen=True, kw_only=True)
 class Forecast(Answer):
-    """The cells that `people` are expected to visit in the `days` from `event`, and visited as many days earlier."""
+    """Of the `days` from `event`. `earlier` is the cells that the people visited in the `earlier_days` before it."""
 
     event: str
     days: int
-    people: int
-    expected: float
     earlier: float
+    earlier_days: int
 
 
 class Crowd:
-    """The sum of people's probabilities in each cell of the city, which is its expected number of visitors."""
+    """People's windows, summed in each cell of the city. Their probabilities sum to its expected visitors."""
 
     def __init__(self, city: City, window: int) -> None:
         self._padded = np.zeros(np.add(city.grid.shape, 2 * window))
         self.visitors = self._padded[window:-window, window:-window]
 
-    def add(self, windows: Windows) -> None:
-        """Count these people in."""
-        window = windows.probability.shape[1]
-        for (row, column), probability in zip(windows.origins + window, windows.probability, strict=True):
-            self._padded[row : row + window, column : column + window] += probability
+    def add(self, origins: np.ndarray, windows: np.ndarray) -> None:
+        """Count in these windows (people, window, window)."""
+        side = windows.shape[1]
+        for (row, column), window in zip(origins + side, windows, strict=True):
+            self._padded[row : row + side, column : column + side] += window
 
 
 class Footprints:
@@ -133,15 +163,9 @@ def suppress(people: np.ndarray) -> np.ndarray:
     return np.where(people >= FEWEST_PEOPLE, people, np.nan)
 
 
-def cell_outputs(city: City, shown: np.ndarray, values: pd.DataFrame) -> tuple[dict, dict]:
-    """`cells.csv` and, where the city has coordinates, `cells.geojson`, with the `values` of the `shown` cells."""
-    row, column = np.nonzero(shown)
-    table = city.locate(row, column).join(values)
+def cell_outputs(city: City, columns: Mapping[str, np.ndarray]) -> tuple[dict, dict]:
+    """`cells.csv` and, where the city has coordinates, `cells.geojson`: every cell that is not suppressed."""
+    row, column = np.nonzero(np.logical_or.reduce([np.isfinite(cells) for cells in columns.values()]))
+    table = city.locate(row, column).assign(**{name: cells[row, column] for name, cells in columns.items()})
     maps = {"cells": table.assign(geometry=city.grid.polygons(row, column))} if isinstance(city.grid, Grid) else {}
     return {"cells": table}, maps
-
-
-def crowd_outputs(city: City, crowds: Mapping[str, np.ndarray]) -> tuple[dict, dict]:
-    """`cell_outputs` of suppressed maps, in the cells where any has a value."""
-    shown = np.logical_or.reduce([np.isfinite(cells) for cells in crowds.values()])
-    return cell_outputs(city, shown, pd.DataFrame({name: cells[shown] for name, cells in crowds.items()}))

@@ -20,18 +20,22 @@ from urbanshift_jax.footprint.baselines import BASELINES, baseline_scores
 from urbanshift_jax.footprint.config import FootprintConfig
 from urbanshift_jax.footprint.data.features import Examples, assemble, cut_examples
 from urbanshift_jax.footprint.data.people import USE_CHANNELS, Entries, People, Setting, look_up, model_inputs
-from urbanshift_jax.footprint.data.splits import split_people
+from urbanshift_jax.footprint.data.splits import fingerprints_of, split_people
 from urbanshift_jax.footprint.data.visits import Data
-from urbanshift_jax.footprint.forecast import Crowd, Footprints, Forecast, Novelty, Windows, crowd_outputs, suppress
+from urbanshift_jax.footprint.forecast import Footprints, Forecast, Novelty, Windows, cell_outputs, suppress
 from urbanshift_jax.footprint.metrics import Tally, Thresholds
 from urbanshift_jax.footprint.model import ConditionalUNet, Inputs
 from urbanshift_jax.footprint.resample import crop, paint
-from urbanshift_jax.footprint.study import FootprintStudy, SplitSettings
+from urbanshift_jax.footprint.study import FootprintStudy, SplitSettings, day_number
+from urbanshift_jax.footprint.totals import Areas, Totals, TotalsFit, fit_totals
+from urbanshift_jax.geo import Grid
 from urbanshift_jax.inference import each_batch
 from urbanshift_jax.task import Forward, Metadata
 
 HORIZON = "days after the event"
 CELL = "metres to a cell"
+MOST_FITTED = 5000
+"""Totals are fitted on at most this many people, which fixes their level to about a percent."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +53,9 @@ class FootprintMetadata(Metadata):
         categories: The order of the network's categories.
         trained_on: `sizes` of the training data.
         thresholds: Each method's, on the scale of its scores.
-        cohort, split: By which the run knows its training people again.
+        cohort, split: By which the run knows its training people again while their ids are all unchanged.
         people: How many labelled people trained and validated it.
+        event, totals: The `day_number` of the event of training, and the fit of totals. Format 1 has neither.
     """
 
     model: FootprintConfig
@@ -61,19 +66,22 @@ class FootprintMetadata(Metadata):
     cohort: str
     split: SplitSettings
     people: dict[str, int] = pydantic.Field(default_factory=dict)
+    event: int | None = None
+    totals: TotalsFit | None = None
 
 
 @dataclass(frozen=True)
 class FootprintPredictor:
-    """What a run stores."""
+    """Its `weights` are the network's and, from format 2 on, the `areas` and the training people's `fingerprints`."""
 
     weights: dict[str, Any]
     metadata: FootprintMetadata
 
     @classmethod
     def calibrate(cls, weights: PyTree, study: FootprintStudy, data: Data) -> Self:
-        """Fit the probabilities, and every method's thresholds, to the validation people."""
-        split = split_people(data, study.split).labelled(data)
+        """Fit the probabilities, and every method's thresholds, to the validation people; and then the totals."""
+        everyone = split_people(data, study.split)
+        split = everyone.labelled(data)
         metadata = FootprintMetadata(
             model=study.model,
             categories=data.city.categories,
@@ -81,6 +89,7 @@ class FootprintPredictor:
             thresholds={"model": Thresholds(overall=0.0, new=0.0)},
             cohort=cohort(study, data),
             split=study.split,
+            event=day_number(study.event),
             people={"train_people": len(split.train), "validation_people": len(split.validation)},
         )
         raw = cls(jax.tree.map(lambda members: members[0], weights), metadata)
@@ -92,7 +101,16 @@ class FootprintPredictor:
             "calibration": Calibration(*fit_platt(*tallies["model"].cases())),
             "thresholds": {method: Thresholds.choose(tally) for method, tally in tallies.items()},
         }
-        return cls(raw.weights, metadata.model_copy(update=fitted))
+        network = cls(raw.weights, metadata.model_copy(update=fitted))
+
+        known = np.append(everyone.train, everyone.validation)
+        who = np.sort(np.random.default_rng(0).permutation(known)[:MOST_FITTED])
+        batches = network.windows(data, cut_examples(data, who, data.event))
+        totals, areas = fit_totals(data, who, batches, study.model.window)
+        # A signature that a test person shares does not tell the two apart.
+        hashes = np.setdiff1d(fingerprints_of(data, known)[0], fingerprints_of(data, everyone.test)[0])
+        arrays = {"areas": areas._asdict(), "fingerprints": hashes}
+        return cls(raw.weights | arrays, network.metadata.model_copy(update={"totals": totals}))
 
     @classmethod
     def restore(cls, weights: dict[str, Any], metadata: Mapping[str, Any]) -> Self:
@@ -102,32 +120,33 @@ class FootprintPredictor:
     def predict(self, study: FootprintStudy, data: Data, days: int | None = None) -> Forecast:
         """Everyone who was seen before the event. Whatever the table holds from the event on plays no part."""
         require(days is None, "footprint takes no --days: a model predicts the `days_after` that it was trained with.")
-        crowd = Crowd(data.city, self.metadata.model.window)
+        novelty = self.novelty(study, data)
+        totals = self.totals(data, novelty)
         footprints = Footprints(data.everyone, study.min_probability, labelled=False)
         for windows in self.windows(data, cut_examples(data, data.everyone, data.event)):
-            crowd.add(windows)
-            footprints.add(windows)
+            footprints.add(totals.add(windows))
         days = int(self.metadata.trained_on[HORIZON])
         earlier = data.visitors(data.event - days, data.event)
-        crowds = {"earlier": suppress(earlier), "expected": suppress(crowd.visitors)}
-        tables, maps = crowd_outputs(data.city, crowds)
+        columns = {"earlier": suppress(earlier)} | totals.cells().suppressed()
+        tables, maps = cell_outputs(data.city, columns)
         return Forecast(
             tables={"predictions": footprints.table(data)} | tables,
             maps=maps,
             personal=["predictions"],
             cell_m=data.city.grid.cell_m,
-            crowds=crowds,
+            crowds={name: columns[name] for name in ("earlier", "expected")},
             panels=footprints.panels(),
-            novelty=self.novelty(data),
+            novelty=novelty,
+            people=len(data.ids),
+            total=totals.city(),
             event=str(study.event),
             days=days,
-            people=len(data.ids),
-            expected=crowd.visitors.sum(),
             earlier=earlier.sum(),
+            earlier_days=min(days, data.days_before),
         )
 
     def export(self) -> Forward:
-        """Calibrated probabilities (batch, window, window), from arrays that need nothing of this package."""
+        """`Windows.probability`, from arrays that need nothing of this package."""
         config = self.metadata.model
         calibration = self.metadata.calibration
 
@@ -136,7 +155,7 @@ class FootprintPredictor:
             setting = Setting(home, reliance, jnp.ones(home.shape[0], bool), context, cell_use)
             ages = jnp.broadcast_to(days.shape[2] - jnp.arange(days.shape[2]), days.shape[::2])
             entries = Entries(setting.place(cells, config.window), days, ages, visited=jnp.zeros(days.shape[:2], bool))
-            logits = _logits(config, self.weights, model_inputs(entries, setting, config))
+            logits = _logits(config, self.variables, model_inputs(entries, setting, config))
             return jax.nn.sigmoid(calibration.slope * logits + calibration.offset)
 
         batch, slots, days, rows, columns = jax.export.symbolic_shape("batch, slots, days, rows, columns")
@@ -151,8 +170,13 @@ class FootprintPredictor:
         }
         return Forward(function, {name: jax.ShapeDtypeStruct(*kind) for name, kind in arguments.items()})
 
+    @property
+    def variables(self) -> dict[str, PyTree]:
+        """The network's own weights."""
+        return {name: self.weights[name] for name in ("params", "batch_stats")}
+
     def probability(self, logits: np.ndarray) -> np.ndarray:
-        """The calibrated probability of a visit."""
+        """The calibrated probability of a visit, by a person who is seen at all in the label's days."""
         return special.expit(self.metadata.calibration.slope * logits + self.metadata.calibration.offset)
 
     def windows(self, data: Data, examples: Examples, baselines: bool = False) -> Iterator[Windows]:
@@ -163,7 +187,7 @@ class FootprintPredictor:
         features = max(config.widths[0], 16)
         cost = max(config.window**2 * features, people.slots.size * data.event, people.context[..., 0].size)
         ids = np.arange(len(examples.person), dtype=np.int32)
-        for batch in each_batch(_run, (config, baselines), (self.weights, people), ids, cost=cost):
+        for batch in each_batch(_run, (config, baselines), (self.variables, people), ids, cost=cost):
             logits = batch["scores"]["model"]
             yield Windows(
                 person=examples.person[batch.pop("ids")],
@@ -172,14 +196,37 @@ class FootprintPredictor:
                 **batch,
             )
 
-    def novelty(self, data: Data) -> Novelty:
-        """How `data` differs from what the model was trained on."""
+    def totals(self, data: Data, novelty: Novelty) -> Totals:
+        """An empty sum of the city's visitors."""
+        areas = Areas(**self.weights["areas"]) if novelty.areas else None
+        cutoff = float(self.probability(np.array(self.metadata.thresholds["model"].overall)))
+        return Totals(data, self.metadata.model.window, self.metadata.totals, areas, cutoff)
+
+    def recognised(self, study: FootprintStudy, data: Data, who: np.ndarray) -> np.ndarray:
+        """Those of the people `who` that trained or validated the model."""
+        hashes, owners = fingerprints_of(data, who)
+        known = owners[np.isin(hashes, self.weights.get("fingerprints", hashes[:0]))]
+        if self.metadata.cohort == cohort(study, data):
+            split = split_people(data, self.metadata.split)
+            known = np.concatenate([known, split.train, split.validation])
+        return np.intersect1d(who, known)
+
+    def novelty(self, study: FootprintStudy, data: Data) -> Novelty:
+        """How the study stands to what the model was trained on."""
         trained = self.metadata.trained_on
         tolerated = {name: Range(size / 2, size * 2) for name, size in trained.items() if name not in (HORIZON, CELL)}
+        days_later = None if self.metadata.event is None else day_number(study.event) - self.metadata.event
+        known = len(self.recognised(study, data, data.everyone)) if (days_later or 0) < trained[HORIZON] else 0
+        areas = days_later == 0 and data.city.grid.cell_m == trained[CELL]
+        if areas and not known:  # Numbered cells could be any city's, but coordinates say where they are.
+            positions = self.weights["areas"]["positions"]
+            areas = isinstance(data.city.grid, Grid) and bool((data.city.grid.cell(*positions.T)[0] >= 0).any())
         return Novelty(
             categories=sorted(set(data.city.categories) - set(self.metadata.categories)),
             departures=departures(ranges_of(trained), ranges_of(sizes(data)), tolerated),
-            silent_days=data.event - data.last_day,
+            silent_days=data.event - data.history[-1],
+            known_people=known,
+            areas=areas,
         )
 
     def _in_own_categories(self, people: People, data: Data) -> People:
@@ -196,7 +243,7 @@ def sizes(data: Data) -> dict[str, float]:
     return {
         HORIZON: float(data.horizon),
         CELL: float(data.city.grid.cell_m),
-        "days of history": float(data.event),
+        "days of history": float(data.days_before),
         "visits in the median person's history": float(np.median(days)),
     }
 

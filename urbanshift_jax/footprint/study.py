@@ -18,6 +18,11 @@ Size = pydantic.NonNegativeFloat
 """Below 1, a share of all people. From 1 up, a number of people."""
 
 
+def day_number(day: int | date) -> int:
+    """A count of days, on which dates and numbered days can be subtracted alike."""
+    return day.toordinal() if isinstance(day, date) else day
+
+
 class SplitSettings(Settings):
     """Who is tested, who validates and who trains. People are taken in the order of a hash of their ids.
 
@@ -104,7 +109,7 @@ class FootprintScenario(Settings):
     Attributes:
         close: Categories whose places all close.
         close_areas: Areas whose places all close.
-        reliance: Multiplies everyone's reliance on these categories; each person's shares are then scaled back.
+        reliance: Multiplies everyone's visits to these categories, which are then scaled back to their number.
     """
 
     model_config = pydantic.ConfigDict(coerce_numbers_to_str=True)

@@ -58,12 +58,16 @@ class City:
         """Each cell's shares of places by category; zeros where it has no places."""
         return shares(self.places)
 
+    def positions(self, row: np.ndarray, column: np.ndarray) -> np.ndarray:
+        """Cells as (cells, 2), in the terms that `grid.cell` takes, so that another grid can find them again."""
+        if isinstance(self.grid, NumberedGrid):
+            return np.stack([row + self.grid.first_y, column + self.grid.first_x], -1)
+        return np.stack(self.grid.centres(row, column), -1)
+
     def locate(self, row: np.ndarray, column: np.ndarray) -> pd.DataFrame:
         """Cells by `row` and `column`, and in the user's own terms: their centres' `lat`, `lon`, or their `x`, `y`."""
-        if isinstance(self.grid, NumberedGrid):
-            own = {"x": column + self.grid.first_x, "y": row + self.grid.first_y}
-        else:
-            own = dict(zip(("lat", "lon"), np.round(self.grid.centres(row, column), 6), strict=True))
+        first, second = self.positions(row, column).round(6).T
+        own = {"x": second, "y": first} if isinstance(self.grid, NumberedGrid) else {"lat": first, "lon": second}
         return pd.DataFrame({"row": row, "column": column} | own)
 
 

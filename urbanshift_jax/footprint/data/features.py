@@ -12,6 +12,8 @@ from urbanshift_jax.footprint.data.visits import Data, Visits, run_starts
 
 CUT_SPACING = 7
 """Days between earlier cuts, so that each falls on the event's weekday."""
+PRESENCE_MEMORIES = (7.0, 30.0, np.inf)
+"""Time constants, in days, with which the days that a person was seen are counted."""
 SLOT_STEP = 64
 """A person's slots are rounded up to a multiple of this, so that different groups often share a compiled program."""
 
@@ -35,7 +37,7 @@ def cut_examples(data: Data, who: np.ndarray, cut: int) -> Examples:
         pings=visits.pings.astype(np.float32) * share, nights=visits.nights.astype(np.float32) * share
     )
     cuts = np.full(len(who), cut, np.int32)
-    return Examples(person=who, cut=cuts, home=_homes(visits), reliance=reliance(data, visits)[who])
+    return Examples(person=who, cut=cuts, home=_homes(visits), reliance=shares(by_category(data, visits)[who]))
 
 
 def _homes(visits: Visits) -> np.ndarray:
@@ -49,8 +51,8 @@ def _homes(visits: Visits) -> np.ndarray:
     return visits.cell[entries[winners[np.searchsorted(winners, people)]]].astype(np.int32)
 
 
-def reliance(data: Data, visits: Visits) -> np.ndarray:
-    """Shares of pings by category, as (people, categories). A ping without one counts with its cell's shares."""
+def by_category(data: Data, visits: Visits) -> np.ndarray:
+    """Pings by category, as (people, categories). A ping without one counts with its cell's shares."""
     visits = visits.take(visits.pings > 0)
     rows, columns, categories = data.city.places.shape
     # What one ping counts for: a row for each cell, and then a row for each category.
@@ -59,7 +61,16 @@ def reliance(data: Data, visits: Visits) -> np.ndarray:
     row = np.where(visits.category >= 0, rows * columns + visits.category.astype(np.int32), cell)
     starts = np.searchsorted(visits.person, np.arange(len(data.ids) + 1))
     pings = sparse.csr_array((visits.pings.astype(np.float32), row, starts), shape=(len(data.ids), len(worth)))
-    return shares(pings @ worth)
+    return pings @ worth
+
+
+def regularity(data: Data) -> np.ndarray:
+    """For each person, 1 and the logarithm of the share of recorded days on which they were seen, for each memory."""
+    packed = np.bitwise_or.reduceat(data.visits.days, run_starts(data.visits.person))
+    present = np.unpackbits(packed, axis=1, count=data.history.stop, bitorder="little")
+    ages = np.arange(data.history.stop)[::-1, None]
+    weights = (np.exp(-ages / PRESENCE_MEMORIES) * data.recorded[: data.history.stop, None]).astype(np.float32)
+    return np.column_stack([np.ones(len(present)), np.log(present @ weights / weights.sum(0) + 0.01)])
 
 
 def earlier_examples(data: Data, who: np.ndarray, most: int) -> list[Examples]:
@@ -67,11 +78,10 @@ def earlier_examples(data: Data, who: np.ndarray, most: int) -> list[Examples]:
 
     A cut needs as many days behind it as a label has, and data on most of the label's days.
     """
-    recorded = np.unpackbits(np.bitwise_or.reduce(data.visits.days), bitorder="little")
     latest = data.event - -(-data.horizon // CUT_SPACING) * CUT_SPACING
     parts = []
-    for cut in range(latest, data.horizon - 1, -CUT_SPACING):
-        if most > 0 and recorded[cut : cut + data.horizon].mean() >= 0.75:
+    for cut in range(latest, data.history.start + data.horizon - 1, -CUT_SPACING):
+        if most > 0 and data.recorded[cut : cut + data.horizon].mean() >= 0.75:
             usable = who[(data.present(0, cut) & data.present(cut, cut + data.horizon))[who]][:most]
             parts += [cut_examples(data, usable, cut)] if len(usable) else []
             most -= len(usable)

@@ -1,6 +1,7 @@
 """From the tables of pings and places to arrays.
 
-Only rows from before the event decide who the people are, what the categories are and where the grid lies.
+Only rows from before the event decide who the people are, what the categories are and where the grid lies. No one
+row decides the calendar or the grid.
 """
 
 import numpy as np
@@ -11,12 +12,15 @@ from urbanshift_jax.errors import require
 from urbanshift_jax.footprint.data.city import City, NumberedGrid
 from urbanshift_jax.footprint.data.pings import Pings, count_visits
 from urbanshift_jax.footprint.data.visits import Data
-from urbanshift_jax.footprint.study import FootprintStudy
+from urbanshift_jax.footprint.study import FootprintStudy, day_number
 from urbanshift_jax.geo import Grid
+from urbanshift_jax.geo.metres import near
 from urbanshift_jax.tables import Audit, Column, OneOf
 
 MAX_CONTEXT = 250_000_000
 """The most cells times categories: a gigabyte of float32."""
+STRAY_SHARE = 0.01
+"""Rows are strays, on a day or beyond the grid's edge, while they are less than this share of the usual number."""
 
 _WHERE = OneOf(
     [Column("lat", "latitude"), Column("lon", "longitude")], [Column("x", "integer"), Column("y", "integer")]
@@ -37,38 +41,56 @@ def read(study: FootprintStudy, audit: Audit) -> Data:
     ]
     key = ("person", "time", "place")
     with tables.scan(study.pings, "pings", columns, audit, key=key, timezone=study.timezone) as rows:
-        if "slot" in rows.columns and "slots_per_day" not in study.model_fields_set:
-            ((last,),) = rows.max("slot").fetchall()
-            require(last > 24, f"pings: no `slot` is above {last}, so they may be hours. Set `slots_per_day`.")
         pings = Pings(rows, study)
-        event, last_day, used = _calendar(pings, study, audit)
+        days = _calendar(pings, study, audit)
+        event = int(days.index[days.before].max())
+        used = int(days.n[days.used].sum())
         city = _city(pings, study, audit)
-        ids, visits, counted = count_visits(pings, city, event, study.days_after, used)
-    audit.drop("pings", "far from the city, or of a person not seen there before the event", used - counted)
-    return Data(city=city, ids=ids, visits=visits, event=event, horizon=study.days_after, last_day=last_day)
+        counted = count_visits(pings, city, event, study.days_after, used)
+    audit.drop("pings", "far from the city, or of a person not seen there before the event", used - counted.rows)
 
-
-def _calendar(pings: Pings, study: FootprintStudy, audit: Audit) -> tuple[int, int, int]:
-    """The event and the table's last day, as days from the first that is used; and the rows on days that are used."""
-    days = pings.frame(
-        f"SELECT age, count(*) AS n, {pings.before} AS before, {pings.used} AS used, {pings.skipped} AS skipped "
-        "FROM pings GROUP BY age"
+    ages = np.arange(event, -study.days_after, -1)
+    usual = days.n[days.before].median()
+    recorded = days.index[(days.n >= min(usual, max(2, STRAY_SHARE * usual))) & ~days.skipped]
+    return Data(
+        city=city,
+        ids=counted.ids,
+        visits=counted.visits,
+        event=event,
+        horizon=study.days_after,
+        recorded=np.isin(ages, recorded),
+        skipped=np.isin(day_number(study.event) - ages, [*map(day_number, study.skip_days)]),
+        last_day=event - int(recorded.min()),
+        signatures=counted.signatures,
     )
+
+
+def _calendar(pings: Pings, study: FootprintStudy, audit: Audit) -> pd.DataFrame:
+    """By `age`, each day's number `n` of rows, and whether it is `before`, `used` or `skipped`."""
+    assumes_slots = "slot" in pings.columns and "slots_per_day" not in study.model_fields_set
+    days = pings.frame(
+        f"SELECT age, count(*) AS n, count(if({'slot > 24' if assumes_slots else 'false'}, 1, NULL)) AS late, "
+        f"{pings.before} AS before, {pings.used} AS used, {pings.skipped} AS skipped FROM pings GROUP BY age"
+    ).set_index("age")
+    history = days[days.before]
     require(
-        days.before.any(),
+        len(history),
         f"No ping lies in the {study.days_before} days before {study.event}. Check `event` and `days_before`.",
     )
+    require(
+        not assumes_slots or history.late.sum() > history.n.sum() / 20,
+        "pings: hardly any `slot` is above 24, so they may be hours. Set `slots_per_day`.",
+    )
     audit.drop("pings", "on a day in `skip_days`", days.n[days.skipped].sum())
-    unused = days[~days.used & ~days.skipped]
-    audit.drop("pings", "more than `days_before` days before the event", unused.n[unused.age > 0].sum())
-    audit.drop("pings", "more than `days_after` days after the event", unused.n[unused.age <= 0].sum())
-    event = int(days.age[days.before].max())
-    return event, event - int(days.age.min()), int(days.n[days.used].sum())
+    unused = days.n[~days.used & ~days.skipped]
+    audit.drop("pings", "more than `days_before` days before the event", unused[unused.index > 0].sum())
+    audit.drop("pings", "more than `days_after` days after the event", unused[unused.index <= 0].sum())
+    return days
 
 
 def _city(pings: Pings, study: FootprintStudy, audit: Audit) -> City:
     places = _places(pings, study, audit)
-    grid = _grid(pings, places, study.cell_metres)
+    grid = _grid(pings, places if study.places else places[:0], study.cell_metres)
     named = set(places.category)
     if "category" in pings.columns:
         query = f"SELECT DISTINCT category FROM pings WHERE {pings.before} AND category IS NOT NULL"
@@ -122,14 +144,23 @@ def _places(pings: Pings, study: FootprintStudy, audit: Audit) -> pd.DataFrame:
 
 def _grid(pings: Pings, places: pd.DataFrame, cell_m: float) -> Grid | NumberedGrid:
     """The grid that covers the pings before the event, and the places near them."""
-    if pings.axes == ("y", "x"):
-        ends = pings.frame(f"SELECT [min(y), max(y)] AS y, [min(x), max(x)] AS x FROM pings WHERE {pings.before}")
-        y, x = (np.append(ends[axis][0], places[axis]).astype(np.int64) for axis in "yx")
-        return NumberedGrid.fit(y, x, cell_m)
-    points = pings.frame(
-        "SELECT round(lat, 3) AS lat, round(lon, 3) AS lon, count(*) AS n "
-        f"FROM pings WHERE {pings.before} GROUP BY 1, 2 ORDER BY 1, 2"
-    )
+    axes = list(pings.axes)
+    numbered = axes == ["y", "x"]
+    spot = ", ".join(axis if numbered else f"round({axis}, 3) AS {axis}" for axis in axes)
+    visited = pings.frame(f"SELECT {spot}, count(*) AS n FROM pings WHERE {pings.before} GROUP BY 1, 2 ORDER BY 1, 2")
+    listed = places[axes].value_counts().sort_index().reset_index(name="n")
+
+    # A lone row beyond all the others would move every cell's borders. Many such rows are the city's outskirts.
+    repeated = pd.concat([visited, listed]).query("n > 1")
+    if len(repeated) and not numbered:
+        repeated = repeated[near(repeated.lat, repeated.lon, repeated.n)]
+
+    def without_strays(spots: pd.DataFrame) -> pd.DataFrame:
+        inside = ((spots[axes] >= repeated[axes].min()) & (spots[axes] <= repeated[axes].max())).all(axis=1)
+        return spots[inside] if (~inside).sum() < STRAY_SHARE * spots.n.sum() else spots
+
     # Places have no say in where the city is: a national table of them must not drag the grid away from the pings.
-    points = pd.concat([points, places[["lat", "lon"]].assign(n=0)])
-    return Grid.fit(points.lat, points.lon, cell_m, points.n)
+    spots = pd.concat([without_strays(visited), without_strays(listed).assign(n=0)])
+    if numbered:
+        return NumberedGrid.fit(spots.y.to_numpy(np.int64), spots.x.to_numpy(np.int64), cell_m)
+    return Grid.fit(spots.lat, spots.lon, cell_m, spots.n)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from urbanshift_jax.errors import require
+from urbanshift_jax.evaluation.fingerprints import fingerprints
 from urbanshift_jax.footprint.data.visits import Data
 from urbanshift_jax.footprint.study import SplitSettings
 
@@ -50,10 +51,23 @@ def split_people(data: Data, settings: SplitSettings) -> Split:
 
 
 def require_whole_labels(data: Data) -> None:
-    """Refuse pings that stop before the label's last day."""
-    covered = data.last_day - data.event + 1
-    require(covered > 0, "The pings end before the event, so nobody has a label. Check `event`.")
+    """Refuse pings that stop before the label's last day, or that lack most of its days."""
+    recorded = data.recorded[data.event :]
+    require(recorded.any(), "The pings end before the event, or skip its days, so nobody has a label. Check `event`.")
+    covered = np.flatnonzero(recorded)[-1] + 1
+    mostly = recorded.sum() >= (~data.skipped[data.event :]).sum() / 2
     require(
-        covered >= data.horizon,
+        covered == data.horizon or (mostly and data.last_day >= data.event + data.horizon),
         f"The pings cover only {covered} of the {data.horizon} days from the event. Set days_after = {covered}.",
     )
+    require(
+        mostly,
+        f"Only {recorded.sum()} of the {data.horizon} days from the event have pings. If that is as it should be, "
+        "list the others in `skip_days`.",
+    )
+
+
+def fingerprints_of(data: Data, who: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A hash of each whole signature of the people `who`, and whose it is. A shorter one could be guessed."""
+    person, kind = np.nonzero(data.signatures[who].all(-1))
+    return fingerprints(data.signatures[who[person], kind]), who[person]

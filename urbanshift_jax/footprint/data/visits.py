@@ -59,7 +59,10 @@ class Data:
         ids: Everyone who was seen before the event, in order.
         event: The day of the event.
         horizon: Days in a label.
-        last_day: The last day of the whole table.
+        recorded: Which days, up to the label's last, have more than a stray ping or two.
+        skipped: Which of the same days are in `skip_days`.
+        last_day: The last recorded day of the whole table.
+        signatures: Numbers that tell each person from all others, whatever their id (see `pings.SIGNATURE`).
     """
 
     city: City
@@ -67,12 +70,26 @@ class Data:
     visits: Visits
     event: int
     horizon: int
+    recorded: np.ndarray
+    skipped: np.ndarray
     last_day: int
+    signatures: np.ndarray
 
     @property
     def everyone(self) -> np.ndarray:
         """Each person's index."""
         return np.arange(len(self.ids))
+
+    @property
+    def history(self) -> range:
+        """From the first recorded day before the event to the last."""
+        days = np.flatnonzero(self.recorded[: self.event])
+        return range(days[0], days[-1] + 1)
+
+    @property
+    def days_before(self) -> int:
+        """From the first recorded day to the event."""
+        return self.event - self.history.start
 
     @cached_property
     def entries(self) -> Visits:
