@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 import pandas as pd
 lazy from matplotlib.figure import Figure
 
+type Draw = Callable[[], Figure]
+"""A function, so that nothing is drawn, and Matplotlib is not loaded, until a page is asked for."""
+
 
 @dataclass(frozen=True)
 class Section:
-    """A heading, a few sentences, and then a table (without its index) or a figure if there is one.
-
-    The figure is a function, so that nothing is drawn until a page is asked for.
-    """
+    """A heading, a few sentences, and then a table (without its index) or a figure if there is one."""
 
     title: str
     text: str = ""
     table: pd.DataFrame | None = None
-    figure: Callable[[], Figure] | None = None
+    figure: Draw | None = None
 
 
 @dataclass(frozen=True)
