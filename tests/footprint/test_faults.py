@@ -49,9 +49,9 @@ def run(tmp_path_factory):
 
 def test_totals_of_new_people_agree_with_the_observed_ones(run):
     outcome = urbanshift.evaluate(run, study())
-    totals = outcome.scores["totals"]["model"]
+    totals = outcome.scores["test"]["model"]
     assert outcome.protocol["test_people"] < 0.75 * outcome.protocol["people_in_totals"]
-    assert totals["low"] < totals["observed"] < totals["high"] < 1.15 * totals["expected"]
+    assert totals["total_low"] < totals["total_observed"] < totals["total_high"] < 1.15 * totals["total_expected"]
     assert "all 180 test people, silent ones included" in outcome.finding
 
 
@@ -98,8 +98,8 @@ def test_a_run_without_a_model_of_silence_says_whom_it_covers():
 def test_new_yorkers_and_lower_manhattans_visitors_fall_after_sandy(tmp_path):
     sandy = ROOT / "experiments" / "sandy.toml"
     sizes = {"model": TINY | {"window": 50}, "training.max_steps": 60, "training.learning_rate": 0.02}
-    totals = urbanshift.train(sandy, tmp_path / "run", SANDY, sizes, progress=False).scores["totals"]["model"]
-    assert totals["low"] < totals["observed"] < totals["high"]
+    totals = urbanshift.train(sandy, tmp_path / "run", SANDY, sizes, progress=False).scores["test"]["model"]
+    assert totals["total_low"] < totals["total_observed"] < totals["total_high"]
     outcome = urbanshift.predict(tmp_path / "run", sandy, data=SANDY)
     low, high = map(float, outcome.finding.split("interval ")[1].split(")")[0].split(" to "))
     assert low < 2.14 < high

@@ -92,10 +92,12 @@ def evaluate(predictor: FootprintPredictor, study: FootprintStudy, data: Data) -
     }
     observed = data.visitors(data.event, data.event + data.horizon, who)
     earlier = data.visitors(data.event - data.horizon, data.event, who)
+    if metadata.totals:
+        scores["model"] |= _score_totals(totals, observed, earlier)
     columns = {"observed": suppress(observed)} | totals.cells().suppressed()
     tables, maps = cell_outputs(data.city, columns)
     return Evaluation(
-        scores={"test": scores} | ({"totals": _score_totals(totals, observed, earlier)} if metadata.totals else {}),
+        scores={"test": scores},
         comparisons=_compare(tallies, metadata.thresholds, len(test)) if visited.any() else [],
         protocol=protocol | metadata.people,
         tables={"predictions": footprints.table(data)} | tables,
@@ -112,17 +114,16 @@ def evaluate(predictor: FootprintPredictor, study: FootprintStudy, data: Data) -
     )
 
 
-def _score_totals(totals: Totals, observed: np.ndarray, earlier: np.ndarray) -> dict[str, dict[str, float]]:
+def _score_totals(totals: Totals, observed: np.ndarray, earlier: np.ndarray) -> dict[str, float]:
     """The model's map of visitors, and that of as many days before the event, against the observed one."""
-    scores = {
-        method: {"cell_rmse": np.sqrt(((cells - observed) ** 2).mean()), "expected": cells.sum()}
-        for method, cells in {"model": totals.visitors, "earlier": earlier}.items()
-    }
-    scores["model"] |= totals.city()._asdict() | {"observed": observed.sum()}
+    scores = {f"total_{name}": value for name, value in totals.city()._asdict().items()}
+    scores["total_observed"] = observed.sum()
+    for name, cells in {"cell_rmse": totals.visitors, "earlier_cell_rmse": earlier}.items():
+        scores[name] = np.sqrt(((cells - observed) ** 2).mean())
     mean, low, high = totals.cells()
     if (shown := mean >= FEWEST_PEOPLE).any():
-        scores["model"]["cell_coverage"] = ((observed >= low) & (observed <= high))[shown].mean()
-    return {method: {name: float(value) for name, value in values.items()} for method, values in scores.items()}
+        scores["cell_coverage"] = ((observed >= low) & (observed <= high))[shown].mean()
+    return {name: float(value) for name, value in scores.items()}
 
 
 def _compare(tallies: Mapping[str, Tally], thresholds: Mapping[str, Thresholds], people: int) -> list[Comparison]:

@@ -64,7 +64,7 @@ def evaluation(results: Results) -> Commentary:
         )
         against = against_baseline(verdict, BASELINE_NAMES[verdict.baseline])
         finding = f"By average precision on {people}, the model {against}."
-    if "totals" in results.scores:
+    if results.total.low is not None:
         finding += " " + _totals(results)
     outside = (
         f"{protocol['visits_before_outside_window']:.1%} of the scored people's visits before the event, and "
@@ -80,17 +80,17 @@ def evaluation(results: Results) -> Commentary:
     notes = [outside, *_cautions(results)]
     if left_out := protocol["training_people_left_out"]:
         notes.append(f"The run was trained on {left_out:,} of the test people, who are left out.")
-    if "totals" not in results.scores:
+    if results.total.low is None:
         notes.append("This run knows its training people by their ids alone. With other ids, it may be scoring them.")
     return Commentary(finding=finding, notes=notes, sections=sections)
 
 
 def _totals(results: Evaluation) -> str:
-    scores = results.scores["totals"]["model"]
-    inside = scores["low"] <= scores["observed"] <= scores["high"]
+    scores = results.scores["test"]["model"]
+    inside = scores["total_low"] <= scores["total_observed"] <= scores["total_high"]
     text = (
         f"It expected all {results.people:,} test people, silent ones included, to visit {_cells_each(results)}; they "
-        f"visited {scores['observed'] / results.people:.2f}{'' if inside else ', which is outside that interval'}."
+        f"visited {scores['total_observed'] / results.people:.2f}{'' if inside else ', which is outside that interval'}."
     )
     if covers_too_little(coverage := scores.get("cell_coverage", 1), 0.95):
         text += f" The cells' 95% intervals held only {coverage:.0%} of the observed counts."
