@@ -11,7 +11,7 @@ lazy from benchmarks.engine import product_flops, step_work
 lazy from benchmarks.twins import landuse as twins
 lazy from benchmarks.twins.resilience import resilience_loop
 lazy from urbanshift_jax.landuse import LanduseConfig, Periods, random_periods, resilience_index, whole_batch
-lazy from urbanshift_jax.landuse.data.splits import Split
+lazy from urbanshift_jax.landuse.data.periods import Split
 lazy from urbanshift_jax.landuse.step import build_model
 lazy from urbanshift_jax.landuse.train import make_job
 lazy from urbanshift_jax.training import Training

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
-from matplotlib.figure import Figure
+lazy from matplotlib.figure import Figure
 
 from urbanshift_jax.footprint.forecast import FAINT
 from urbanshift_jax.footprint.metrics import Curve

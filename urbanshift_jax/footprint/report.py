@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from urbanshift_jax.evaluation.verdict import covers_too_little, judge
+from urbanshift_jax.footprint import figures
 from urbanshift_jax.footprint.data.features import cut_examples, outside_share
 from urbanshift_jax.footprint.data.splits import split_people
 from urbanshift_jax.footprint.data.visits import Data
@@ -14,10 +15,9 @@ from urbanshift_jax.footprint.forecast import FAINT, FEWEST_PEOPLE, Answer, Fore
 from urbanshift_jax.footprint.scenario import Response
 from urbanshift_jax.footprint.study import FootprintStudy
 from urbanshift_jax.report.content import Section
+from urbanshift_jax.report.figures import reliability_figure
 from urbanshift_jax.report.prose import NOT_CAUSAL, against_baseline, beyond_training, first_few
 from urbanshift_jax.task import Commentary, Results
-lazy from urbanshift_jax.footprint import figures
-lazy from urbanshift_jax.report.figures import reliability_figure
 
 BASELINE_NAMES = frozendict(recency="days visited, weighted by recency", days="days visited", copy="a copy of the past")
 SERVICES_SHOWN = 12

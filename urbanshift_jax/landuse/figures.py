@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from urbanshift_jax.landuse.config import CLASSES, WEEKS_A_YEAR
 from urbanshift_jax.report.figures import BLUE, RED, figure, plain, polygon_map
-from urbanshift_jax.report.figures import reliability_figure as reliability_figure
 
 NAMES = [name.replace("_", " ") for name in CLASSES]
 COLOURS = dict(zip(NAMES, (RED, "#DDDDDD", BLUE), strict=True))

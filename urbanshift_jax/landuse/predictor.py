@@ -18,9 +18,10 @@ from urbanshift_jax.landuse.config import WEEKS_A_YEAR, LanduseConfig
 from urbanshift_jax.landuse.data.city import City
 from urbanshift_jax.landuse.data.future import EventResponse, fit_response
 from urbanshift_jax.landuse.data.panel import Panel, Weekly, cut, with_columns
+from urbanshift_jax.landuse.data.periods import Split
 from urbanshift_jax.landuse.data.recognition import Evidence, evidence_in, recognise, training_fingerprints
 from urbanshift_jax.landuse.data.scalers import stacked_scalers
-from urbanshift_jax.landuse.data.splits import FINAL, Split, Trial, fold_of, plan
+from urbanshift_jax.landuse.data.splits import FINAL, Trial, fold_of, plan
 from urbanshift_jax.landuse.ensemble import Ensemble, TrialMetadata, apply, padded_inputs, run_networks, select
 from urbanshift_jax.landuse.metrics import best_prior_weight
 from urbanshift_jax.landuse.model import Inputs

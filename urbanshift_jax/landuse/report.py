@@ -5,6 +5,7 @@ import pandas as pd
 
 from urbanshift_jax.errors import InputError
 from urbanshift_jax.evaluation.verdict import judge
+from urbanshift_jax.landuse import figures
 from urbanshift_jax.landuse.config import CLASSES
 from urbanshift_jax.landuse.data.city import VISITS, City
 from urbanshift_jax.landuse.data.splits import FOLDS, FORWARD, plan
@@ -16,8 +17,8 @@ from urbanshift_jax.landuse.scenario import Response, Support
 from urbanshift_jax.landuse.study import LanduseStudy
 from urbanshift_jax.report import prose
 from urbanshift_jax.report.content import Section
+from urbanshift_jax.report.figures import reliability_figure
 from urbanshift_jax.task import Commentary
-lazy from urbanshift_jax.landuse import figures
 
 SHOWN = 15
 _WHERE = frozendict({FOLDS: "on held-out blocks", FORWARD: "on the last period"})
@@ -93,7 +94,7 @@ def evaluation(results: Evaluation) -> Commentary:
         Section(
             "Calibration",
             "Each class's probability against how often that class came about.",
-            figure=lambda: figures.reliability_figure(results.reliability),
+            figure=lambda: reliability_figure(results.reliability),
         ),
     ]
     if results.decay or results.relations:

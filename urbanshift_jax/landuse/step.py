@@ -14,9 +14,8 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from urbanshift_jax.landuse.config import CLASSES, LanduseConfig
 from urbanshift_jax.landuse.data.graph import pad_edges
-from urbanshift_jax.landuse.data.periods import Periods
+from urbanshift_jax.landuse.data.periods import Periods, Split
 from urbanshift_jax.landuse.data.scalers import Scalers, stacked_scalers, standardise
-from urbanshift_jax.landuse.data.splits import Split
 from urbanshift_jax.landuse.model import Inputs, Prediction, UrbanSTA4CLC
 from urbanshift_jax.landuse.stgcn import STGCN
 from urbanshift_jax.nn.cliques import Cliques

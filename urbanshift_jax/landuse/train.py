@@ -10,10 +10,10 @@ from jaxtyping import Array, PRNGKeyArray
 
 from urbanshift_jax.landuse import step
 from urbanshift_jax.landuse.config import LanduseConfig
-from urbanshift_jax.landuse.data.periods import Periods
-from urbanshift_jax.landuse.data.splits import Split, plan
+from urbanshift_jax.landuse.data.periods import Periods, Split
 from urbanshift_jax.training import Dataset, Job, Learner, Training
 lazy from urbanshift_jax.landuse.data.city import City
+lazy from urbanshift_jax.landuse.data.splits import plan
 lazy from urbanshift_jax.landuse.study import LanduseStudy
 
 

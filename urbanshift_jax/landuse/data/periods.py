@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -9,6 +10,15 @@ from jaxtyping import Bool, Float, Int
 from urbanshift_jax.landuse.config import NO_CHANGE, LanduseConfig
 from urbanshift_jax.landuse.data.graph import nearest_graph, sector_cliques, sector_members
 from urbanshift_jax.landuse.model import Inputs
+
+type Cases = Bool[np.ndarray, "periods blocks"]
+
+
+class Split(NamedTuple):
+    """One network's blocks. Validation blocks join the graph only to be scored, and all others never do."""
+
+    train: Cases
+    validation: Cases
 
 
 @dataclass(frozen=True)

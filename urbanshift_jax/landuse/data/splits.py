@@ -4,27 +4,19 @@ import zlib
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Int
 
 from urbanshift_jax.errors import require
-lazy from urbanshift_jax.landuse.data.city import City
-lazy from urbanshift_jax.landuse.data.panel import Panel, common_sectors, cut, labelled_ends
-lazy from urbanshift_jax.landuse.study import LanduseStudy
+from urbanshift_jax.landuse.data.city import City
+from urbanshift_jax.landuse.data.panel import Panel, common_sectors, cut, labelled_ends
+from urbanshift_jax.landuse.data.periods import Cases, Split
+from urbanshift_jax.landuse.study import LanduseStudy
 
 VALIDATION_PARTS = 5
 FEWEST_BLOCKS = 10
 FOLDS = "folds"
 FORWARD = "forward"
 FINAL = "final"
-
-type Cases = Bool[np.ndarray, "periods blocks"]
-
-
-class Split(NamedTuple):
-    """One network's blocks. Validation blocks join the graph only to be scored, and all others never do."""
-
-    train: Cases
-    validation: Cases
 
 
 class Trial(NamedTuple):
