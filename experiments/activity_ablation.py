@@ -9,7 +9,7 @@ from experiments.common import Experiment, main
 def run(experiment: Experiment) -> None:
     variants = ("full", "rm", "rp", "rcp")
     methods = {variant: partial(phmin, experiment, preset="paper", variant=variant) for variant in variants}
-    publish(experiment, "ablation", learned(experiment, experiment.request().read(), methods))
+    publish(experiment, "ablation", learned(experiment, experiment.request().read().cities, methods))
 
 
 if __name__ == "__main__":

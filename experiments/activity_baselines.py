@@ -21,6 +21,7 @@ from urbanshift_jax.activity.config import ActivityConfig
 from urbanshift_jax.activity.data.city import City
 from urbanshift_jax.activity.data.features import DRIVERS, HOLIDAY, WEEKDAY, make_frame
 from urbanshift_jax.activity.data.splits import Split
+from urbanshift_jax.activity.train import series
 from urbanshift_jax.inference import all_batches
 from urbanshift_jax.nn.conv import Conv3x3
 from urbanshift_jax.nn.reduce import masked_mean
@@ -110,7 +111,7 @@ class _Batch(NamedTuple):
 
 
 def _arrays(city: City) -> PyTree:
-    return city.series(_CONFIG), city.cells, np.zeros(city.grid.shape, bool)
+    return series(city, _CONFIG), city.cells, np.zeros(city.grid.shape, bool)
 
 
 def _gather(data: PyTree, ids: Array, valid: Array, member: None = None) -> _Batch:
@@ -192,14 +193,14 @@ def arima(city: City, days: np.ndarray, order: tuple[int, int, int] = (7, 1, 0),
     """
     start = max(days[0] - span, 0)
     logs, forecasts = np.log1p(city.visits[start : days[-1] + 1].astype(float)), []
-    for series in logs.T:
-        past = series[: days[0] - start]
+    for cell in logs.T:
+        past = cell[: days[0] - start]
         if np.count_nonzero(~np.isnan(past)) < 28 or np.nanstd(past) == 0:
-            forecasts.append(pd.Series(series).ffill().shift().to_numpy())
+            forecasts.append(pd.Series(cell).ffill().shift().to_numpy())
             continue
         with warnings.catch_warnings():
             # Among hundreds of cells some fits stop short of convergence, and their last parameters still serve.
             warnings.simplefilter("ignore")
             fitted = ARIMA(past, order=order, concentrate_scale=True).fit(low_memory=True, cov_type="none")
-            forecasts.append(fitted.apply(series).fittedvalues)
+            forecasts.append(fitted.apply(cell).fittedvalues)
     return np.maximum(np.expm1(np.stack(forecasts, axis=1)[days - start]), 0)

@@ -55,7 +55,7 @@ def curves(axes: Axes, predictors: list[ActivityPredictor], whole: City, rollout
 
 def run(experiment: Experiment) -> None:
     request, rows = experiment.request(), []
-    cities, rollout = [city for city in request.read() if city.test], request.study.rollout
+    cities, rollout = [city for city in request.read().cities if city.test], request.study.rollout
     for preset in ("paper", "default"):
         predictors = []
         for seed in experiment.seeds:

@@ -16,7 +16,7 @@ from experiments.activity_baselines import NETWORKS, arima, fit_network
 from experiments.common import Experiment, Fit, main, spread
 from urbanshift_jax.activity.baselines import SIMPLE, Baseline
 from urbanshift_jax.activity.data.city import City
-from urbanshift_jax.activity.data.splits import for_testing, for_training
+from urbanshift_jax.activity.data.splits import Data, for_testing, for_training
 from urbanshift_jax.activity.evaluate import errors
 from urbanshift_jax.activity.predictor import ActivityPredictor
 from urbanshift_jax.activity.study import ActivityStudy
@@ -54,7 +54,8 @@ def score(method: Baseline, target: City) -> dict[str, float]:
 
 def trained(study: ActivityStudy, cities: list[City], fit: Fit) -> ActivityPredictor:
     """The study's model, trained and calibrated on these cities."""
-    return ActivityPredictor.calibrate(fit(job(study, cities), study.training).weights, study, cities)
+    data = Data(cities)
+    return ActivityPredictor.calibrate(fit(job(study, data), study.training).weights, study, data)
 
 
 def phmin(experiment: Experiment, source: City, seed: int, preset: str, variant: str = "full") -> Baseline:
@@ -116,7 +117,7 @@ def classical(experiment: Experiment, cities: list[City]) -> pd.DataFrame:
 
 
 def run(experiment: Experiment) -> None:
-    cities = experiment.request().read()
+    cities = experiment.request().read().cities
     methods = {name: lambda *given, name=name: network(experiment, *given, name) for name in NETWORKS}
     methods |= {name: lambda *given, name=name: phmin(experiment, *given, name) for name in ("paper", "default")}
     rows = learned(experiment, cities, methods)

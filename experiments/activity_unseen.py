@@ -11,7 +11,7 @@ from urbanshift_jax.report.figures import figure, plain
 
 
 def run(experiment: Experiment) -> None:
-    cities, rows = experiment.request().read(), []
+    cities, rows = experiment.request().read().cities, []
     for unseen in (city for city in cities if city.test):
         others = [city for city in cities if city is not unseen]
         for seed in experiment.seeds:

@@ -73,7 +73,8 @@ def our_rollout(sizes: Sizes) -> Work:
     model, params = _generator(ActivityConfig(**PRESETS["default"]["model"]))
     history, errors = model.config.history, Errors(SCORES.astype(np.float32), np.float32(0.5))
     series = _series(sizes, model.config, history - HISTORY + sizes["days"])
-    starts = Starts(series.visits[None, :history], series.drivers[None], np.zeros(1, np.int32))
+    expected = np.ones((1, 7, sizes["cells"]), bool)
+    starts = Starts(series.visits[None, :history], expected, series.drivers[None], np.zeros(1, np.int32))
     every_path = partial(
         jax.make_jaxpr(some_paths, static_argnums=0), model, (params, errors, series.layout, starts, 0)
     )

@@ -17,8 +17,10 @@ _TREE_ROWS = 200_000
 SIMPLE: frozendict[str, Baseline] = frozendict(
     {
         "last_week": lambda city, days: city.visits[days - 7],
-        "yesterday": lambda city, days: city.visits[days - 1],
-        "historical_average": lambda city, days: (city.visits[days - 1] + city.visits[days - 2]) / 2,
+        "yesterday": lambda city, days: city.visits[city.previous(days)],
+        "historical_average": lambda city, days: np.mean(
+            [city.visits[city.previous(days, back)] for back in (1, 2)], axis=0
+        ),
     }
 )
 
@@ -36,7 +38,7 @@ def fit_trees(splits: Sequence[Split]) -> Baseline:
         days = np.union1d(split.train, split.validation)
         inputs, rule = _tree_inputs(split.city, days)
         target = np.log1p(split.city.visits[days]) - rule
-        known = split.city.observed(days, (1, 2)) & ~np.isnan(target)
+        known = split.city.observed(split.city.previous(days), split.city.previous(days, 2)) & ~np.isnan(target)
         features.append(inputs[known])
         targets.append(target[known])
     x = np.concatenate(features)

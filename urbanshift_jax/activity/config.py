@@ -49,6 +49,10 @@ class ActivityConfig:
         require(self.adversarial_weight >= 0, "adversarial_weight must not be negative")
         require(self.averaging >= 1, "averaging must be at least 1")
 
+    def is_blind_to(self, driver: str) -> bool:
+        """Whether the variant hides `new_cases`, or the policy of this name."""
+        return ("cases" if driver == "new_cases" else "policies") in VARIANTS[self.variant]
+
     @property
     def whole_map(self) -> bool:
         """Whether the network needs the cells that are not inhabited too."""

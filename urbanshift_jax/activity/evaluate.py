@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from urbanshift_jax.activity.baselines import SIMPLE, Baseline, fit_trees, repeat_last_week
-from urbanshift_jax.activity.data.city import City
-from urbanshift_jax.activity.data.splits import Holdout, for_testing, splits
+from urbanshift_jax.activity.data.splits import Data, Holdout
+from urbanshift_jax.activity.forecast import Overlap
 from urbanshift_jax.activity.predictor import ActivityPredictor
-from urbanshift_jax.activity.rollout import INTERVAL, interval
+from urbanshift_jax.activity.rollout import INTERVAL, centred, interval
 from urbanshift_jax.activity.study import ActivityStudy, Rollout
 from urbanshift_jax.errors import require
 from urbanshift_jax.evaluation.bootstrap import Comparison, compare
@@ -45,13 +45,13 @@ class Backtest:
 
 @dataclass(frozen=True, kw_only=True)
 class CityEvaluation:
-    """One city's test. It has no `backtest` if it is too short. `new_cells` have their first visit during it."""
+    """One city's test. It has no `backtest` if it is too short."""
 
     test: Holdout
     one_day: OneDay
     backtest: Backtest | None
-    new_cells: int
     departures: Sequence[Departure]
+    overlaps: Sequence[Overlap]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,23 +61,25 @@ class Evaluation(Results):
     cities: Sequence[CityEvaluation] = ()
 
 
-def evaluate(predictor: ActivityPredictor, study: ActivityStudy, data: Sequence[City]) -> Evaluation:
+def evaluate(predictor: ActivityPredictor, study: ActivityStudy, data: Data) -> Evaluation:
     """Score each test period. The trees are among the baselines if this study has a training period for them."""
     predictor.check(study)
-    tested = [city for city in data if city.test]
-    if not tested:
+    if not data.tests:
         return Evaluation()
-    for city in tested:
-        if city.test and (trained := predictor.metadata.periods.get(city.name)):
-            require(
-                city.test[1] < trained[0] or trained[1] < city.test[0],
-                f"`cities.{city.name}.test` overlaps the days that the run was trained on, {trained[0]} to "
-                f"{trained[1]}. Test other days or, if this is another city, give it another name.",
-            )
+    overlaps = [_overlaps(predictor, test) for test in data.tests]
     baselines = dict(SIMPLE)
-    if any(city.train for city in data):
-        baselines["trees"] = fit_trees(splits(data))
-    cities = [_evaluate_city(predictor, city, baselines, study.rollout) for city in tested]
+    if data.splits:
+        baselines["trees"] = fit_trees(data.splits)
+    cities = [
+        CityEvaluation(
+            test=test,
+            one_day=one_day(predictor, test, baselines),
+            backtest=backtest(predictor, test, study.rollout),
+            departures=predictor.departures(test.city.drivers.on(test.city.dates)[test.days]),
+            overlaps=others,
+        )
+        for test, others in zip(data.tests, overlaps, strict=True)
+    ]
 
     scores: dict[str, dict[str, dict[str, float]]] = {}
     comparisons = []
@@ -108,17 +110,22 @@ def evaluate(predictor: ActivityPredictor, study: ActivityStudy, data: Sequence[
     )
 
 
-def _evaluate_city(
-    predictor: ActivityPredictor, city: City, baselines: Mapping[str, Baseline], rollout: Rollout
-) -> CityEvaluation:
-    test = for_testing(city)
-    return CityEvaluation(
-        test=test,
-        one_day=one_day(predictor, test, baselines),
-        backtest=backtest(predictor, test, rollout),
-        new_cells=len(city.inhabited_before(test.days[-1] + 1).cells) - len(test.city.cells),
-        departures=predictor.departures(city.drivers.on(city.dates)[test.days]),
-    )
+def _overlaps(predictor: ActivityPredictor, test: Holdout) -> list[Overlap]:
+    """The training periods of other cities that share dates with the test. The city's own are refused."""
+    first, last = test.city.dates[test.days[[0, -1]]].date
+    overlaps = predictor.overlaps(test.city, first, last)
+    for one in overlaps:
+        require(
+            not one.same_city,
+            f"`cities.{test.city.name}.test` overlaps the days that the run was trained on, {one.period[0]} to "
+            f"{one.period[1]}, "
+            + (
+                f"and its counts are those of {one.name} then. Test other days."
+                if one.by_content
+                else "in a city of this name. Test other days or, if this is another city, give it another name."
+            ),
+        )
+    return overlaps
 
 
 def one_day(predictor: ActivityPredictor, test: Holdout, baselines: Mapping[str, Baseline]) -> OneDay:
@@ -154,6 +161,10 @@ def backtest(predictor: ActivityPredictor, test: Holdout, rollout: Rollout) -> B
         return None
     span = origins[:, None] + np.arange(-predictor.metadata.model.history, rollout.days)
     central, samples = predictor.roll_out(city, origins, city.drivers.on(city.dates)[span], rollout.samples)
+    samples = centred(samples, central)
+    truth[np.isnan(central)] = np.nan
+    if np.isnan(truth).all():
+        return None
     forecasts = {"model": central, "last_week": repeated}
     scores = {name: {"rollout_mae": masked.mae(truth, forecast).value} for name, forecast in forecasts.items()}
     scores["model"]["rollout_crps"] = masked.crps(truth, samples).value

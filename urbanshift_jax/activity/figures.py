@@ -59,13 +59,12 @@ def by_day(errors: Mapping[str, Sequence[float]]) -> Figure:
 def paths(one: CityForecast) -> Figure:
     """Observed totals, then each curve with its interval."""
     result, (axes,) = figure()
-    dates = one.horizon.dates
     # A day's total means little while some cell is missing from it.
-    past = one.horizon.history.loc[:, one.horizon.active].sum(axis=1, skipna=False)
+    past = one.horizon.history.dropna(axis=1, how="all").sum(axis=1, skipna=False)
     axes.plot(past, color="black", label="observed", marker=".", markersize=3)
-    for name, (central, low, high) in one.curves.items():
-        (line,) = axes.plot(dates, central, label=plain(name), marker=".", markersize=3)
-        axes.fill_between(dates, low, high, color=line.get_color(), alpha=0.18, linewidth=0)
+    for name, curve in one.curves.items():
+        (line,) = axes.plot(curve["median"], label=plain(name), marker=".", markersize=3)
+        axes.fill_between(curve.index, curve["low"], curve["high"], color=line.get_color(), alpha=0.18, linewidth=0)
     over_days(axes, "Visits a day")
     return result
 

@@ -8,13 +8,26 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from urbanshift_jax.activity.data.city import LEAD_IN, City
-from urbanshift_jax.activity.rollout import interval
-from urbanshift_jax.activity.study import MAX_DAYS
+from urbanshift_jax.activity.data.city import City
+from urbanshift_jax.activity.data.features import DRIVERS
+from urbanshift_jax.activity.rollout import centred, interval
+from urbanshift_jax.activity.study import MAX_DAYS, Period
 from urbanshift_jax.errors import require
 from urbanshift_jax.evaluation.ranges import Departure
 from urbanshift_jax.task import Results
 lazy from urbanshift_jax.activity.predictor import ActivityPredictor
+
+_LONGEST_GAP = 7
+"""A forecast starts within this many days of the last row before it."""
+
+
+class Overlap(NamedTuple):
+    """A training `period` of the city `name`, and whether it is the same city: `by_content`, or else by that name."""
+
+    name: str
+    period: Period
+    same_city: bool
+    by_content: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,8 +35,9 @@ class Horizon:
     """The days to forecast in one city.
 
     Attributes:
-        city: With the cells that are inhabited by the `origin`, which is the index of the first of `dates`.
+        city: As the rows before the `origin` describe it. That is the index of the first of `dates`.
         history: The visits that the model reads, by date and cell.
+        expected: Which cell-days (days, cells) get a forecast.
         drivers: Of the history and then of `dates`, as the tables have them or as is assumed.
     """
 
@@ -31,54 +45,91 @@ class Horizon:
     origin: int
     dates: pd.DatetimeIndex
     history: pd.DataFrame
+    expected: np.ndarray
     drivers: np.ndarray
 
     @classmethod
-    def of(cls, city: City, history: int, days: int, start: date | None = None) -> Self:
-        """From `start`, or else from the day after the city's last observation."""
+    def of(cls, whole: City, history: int, days: int, start: date | None = None) -> Self:
+        """From `start`, or else from the day after the city's last rows."""
         require(1 <= days <= MAX_DAYS, f"The days to forecast must be from 1 to {MAX_DAYS}, not {days}.")
-        observed = np.flatnonzero(~np.isnan(city.visits).all(axis=1))
-        require(len(observed), f"{city.name} has no observed cell-day.")
-        origin = int(observed[-1]) + 1 if start is None else city.day(start)
-        require(
-            np.isin(origin - np.arange(1, 3), observed).all(),
-            f"A forecast for {city.name} must start after two observed days in a row. Its visits run from "
-            f"{city.dates[LEAD_IN]:%Y-%m-%d} to {city.dates[observed[-1]]:%Y-%m-%d}.",
+        too_far = (
+            f"A forecast for {whole.name} must start after two observed days, and within {_LONGEST_GAP} days of the "
+            f"last. Its visits run from {whole.span}."
         )
-        city = city.inhabited_before(origin)
+        require(start is None or start.toordinal() > whole.rows.day[0], too_far)
+        city = whole if start is None else whole.before(start)
+        origin = len(city.dates) if start is None else city.day(start)
+        require(origin - len(city.dates) < _LONGEST_GAP, too_far)
         span = pd.date_range(city.dates[origin - history], periods=history + days)
-        past = pd.DataFrame(city.visits[origin - history : origin], span[:history])
-        require(
-            past.notna().any(axis=None), f"No inhabited cell of {city.name} is observed in the last {history} days."
+        (past,), (week,) = city.history(np.array([origin]), history)
+        require(np.count_nonzero(~np.isnan(past).all(axis=1)) >= 2, too_far)
+        expected = week[np.arange(days) % 7] | city.places.absent_is_zero
+        require(expected.any(), f"{city.name} has no rows on the weekdays to forecast. Ask for more days.")
+        return cls(
+            city=city,
+            origin=origin,
+            dates=span[history:],
+            history=pd.DataFrame(past, span[:history]),
+            expected=expected,
+            drivers=city.drivers.on(span),
         )
-        return cls(city=city, origin=origin, dates=span[history:], history=past, drivers=city.drivers.on(span))
-
-    @property
-    def active(self) -> np.ndarray:
-        """Which cells have an observation in the history, and so a forecast."""
-        return self.history.notna().any().to_numpy()
 
     def table(self, **columns: np.ndarray) -> pd.DataFrame:
-        """Arrays (days, cells) as a table of the active cells."""
-        return self.city.table(self.dates, columns)[np.tile(self.active, len(self.dates))]
+        """Arrays (days, cells) as a table of the cell-days that get a forecast."""
+        return self.city.table(self.dates, columns)[self.expected.ravel()]
 
+    def totals(self, paths: np.ndarray) -> np.ndarray:
+        """From (..., days, cells) to the city's visits (..., days), on the days that get a forecast."""
+        return np.nansum(paths, axis=-1, dtype=float)[..., self.expected.any(axis=1)]
 
-class Curve(NamedTuple):
-    """A city's daily totals, with their 90% interval."""
-
-    estimate: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
+    def curve(self, paths: np.ndarray) -> pd.DataFrame:
+        """The `median`, `low` and `high` of the paths' totals, by date."""
+        totals = self.totals(paths)
+        low, high = interval(totals)
+        columns = {"median": np.median(totals, axis=0), "low": low, "high": high}
+        return pd.DataFrame(columns, self.dates[self.expected.any(axis=1)]).reindex(self.dates)
 
 
 @dataclass(frozen=True, kw_only=True)
 class CityForecast:
-    """What a report shows of one city: `curves` of totals, `maps` of a value for each cell, and unusual drivers."""
+    """What a report shows of one city.
+
+    Attributes:
+        mean: Visits a day, in the forecast or the base case.
+        curves, maps: By name, a `Horizon.curve`, and a value for each cell.
+        held: The drivers that change in the tables, and that were held since the model learned no response to them.
+    """
 
     horizon: Horizon
-    curves: Mapping[str, Curve]
+    mean: float
+    curves: Mapping[str, pd.DataFrame]
     maps: Mapping[str, np.ndarray]
     departures: Sequence[Departure]
+    held: Sequence[str]
+    overlaps: Sequence[Overlap]
+
+    @classmethod
+    def of(
+        cls,
+        predictor: ActivityPredictor,
+        horizon: Horizon,
+        base: np.ndarray,
+        drivers: np.ndarray,
+        paths: Mapping[str, np.ndarray],
+        maps: Mapping[str, np.ndarray],
+    ) -> Self:
+        """From the `base` forecast, the `drivers` of all cases, each case's `paths`, and `maps` (days, cells)."""
+        days = len(horizon.dates)
+        changes = np.ptp(horizon.drivers[-days - 1 :], axis=0) > 0
+        return cls(
+            horizon=horizon,
+            mean=horizon.totals(base).mean(),
+            curves={name: horizon.curve(one) for name, one in paths.items()},
+            maps={name: pd.DataFrame(values).mean().to_numpy() for name, values in maps.items()},
+            departures=predictor.departures(drivers[..., -days:, :]),
+            held=[name for name in predictor.metadata.unlearned if changes[DRIVERS.index(name)]],
+            overlaps=predictor.overlaps(horizon.city, horizon.dates[0].date(), horizon.dates[-1].date()),
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,30 +139,19 @@ class Forecast(Results):
     cities: Sequence[CityForecast]
 
 
-def total(paths: np.ndarray) -> np.ndarray:
-    """The sum over the active cells, which are the last axis."""
-    return np.nansum(paths, axis=-1, dtype=float)
-
-
 def forecast(predictor: ActivityPredictor, cities: Sequence[City], days: int, samples: int) -> Forecast:
-    """Each city's `days` after its last observation, with 90% intervals."""
+    """Each city's `days` after its last rows, with 90% intervals."""
     tables = []
     maps = []
     shown = []
     for city in cities:
         horizon = Horizon.of(city, predictor.metadata.model.history, days)
-        (central,), paths = predictor.roll_out(horizon.city, np.array([horizon.origin]), horizon.drivers[None], samples)
-        low, high = interval(paths[:, 0])
+        (central,), sampled = predictor.roll_out(city, np.array([horizon.origin]), horizon.drivers[None], samples)
+        paths = centred(sampled[:, 0], central)
+        low, high = interval(paths)
         tables.append(horizon.table(predicted=central, low=low, high=high))
-        maps.append(horizon.city.map(tables[-1], ["predicted"]))
-        shown.append(
-            CityForecast(
-                horizon=horizon,
-                curves={"forecast": Curve(total(central), *interval(total(paths[:, 0])))},
-                maps={"": central.mean(axis=0)},
-                departures=predictor.departures(horizon.drivers[-days:]),
-            )
-        )
+        maps.append(city.map(tables[-1], ["predicted"]))
+        shown.append(CityForecast.of(predictor, horizon, central, horizon.drivers, {"forecast": paths}, {"": central}))
     return Forecast(
         protocol={"days": days, "samples": samples},
         tables={"predictions": pd.concat(tables, ignore_index=True)},

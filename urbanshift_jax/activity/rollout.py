@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from urbanshift_jax.activity.data.layout import Layout
 from urbanshift_jax.activity.model import PHMIN
@@ -67,9 +67,10 @@ def _shared_variance(scores: np.ndarray) -> float:
 
 
 class Starts(NamedTuple):
-    """Where roll-outs begin. The drivers cover the history and the days ahead. Equal origins get equal noise."""
+    """Where roll-outs begin: a `History`, the drivers of its days and of those ahead, and the origins as ordinals."""
 
     history: Float[ArrayLike, "starts history cells"]
+    expected: Bool[ArrayLike, "starts 7 cells"]
     drivers: Float[ArrayLike, "starts span drivers"]
     origins: Int[ArrayLike, " starts"]
 
@@ -91,10 +92,10 @@ def check_size(city: City, starts: int, samples: int, days: int) -> None:
 def roll_out(
     model: PHMIN, params: PyTree, errors: Errors, layout: Layout, starts: Starts, samples: int, seed: int
 ) -> Float[np.ndarray, "paths starts days cells"]:
-    """The path with no noise, and then `samples` noisy ones. A cell with no observation in the history is NaN."""
+    """The path with no noise, and then `samples` noisy ones. What is not `expected` is NaN."""
     shared = (params, errors, layout, starts, seed)
     paths = all_batches(some_paths, model, shared, np.arange(samples + 1), cost=map_cost(layout))
-    np.copyto(paths, np.nan, where=np.isnan(np.asarray(starts.history)).all(axis=1, keepdims=True))
+    np.copyto(paths, np.nan, where=~np.asarray(starts.expected)[:, np.arange(paths.shape[2]) % 7])
     return paths
 
 
@@ -109,7 +110,6 @@ def some_paths(model: PHMIN, shared: PyTree, paths: Int[Array, " paths"]) -> Flo
         return jnp.broadcast_to(array, (len(paths), *array.shape))
 
     def from_start(start: Starts) -> Array:
-        dormant = jnp.isnan(start.history).all(axis=0, keepdims=True)
         key = jax.random.fold_in(jax.random.key(seed), start.origins)
 
         def advance(history: Array, day: Array) -> tuple[Array, Array]:
@@ -119,7 +119,7 @@ def some_paths(model: PHMIN, shared: PyTree, paths: Int[Array, " paths"]) -> Flo
             drivers = jax.lax.dynamic_slice_in_dim(jnp.asarray(start.drivers), day, length + 1)
             frame, change, spread = forecast(model, params, layout, history, for_each_path(drivers), noise)
             visits = frame.visits(change + spread * error)
-            fed_back = jnp.where(dormant, jnp.nan, visits)
+            fed_back = jnp.where(jnp.asarray(start.expected)[day % 7, None], visits, jnp.nan)
             return jnp.concatenate([history[:, 1:], fed_back[:, None]], axis=1), visits
 
         return jax.lax.scan(advance, for_each_path(jnp.asarray(start.history)), days)[1]
@@ -127,6 +127,22 @@ def some_paths(model: PHMIN, shared: PyTree, paths: Int[Array, " paths"]) -> Flo
     return jnp.moveaxis(jax.lax.map(from_start, starts), 2, 0)
 
 
+def centred(samples: np.ndarray, centre: np.ndarray, like: np.ndarray | None = None) -> np.ndarray:
+    """`samples` scaled, for each cell and day, so that the median of `like` (by default, their own) is `centre`.
+
+    Errors that are fed back pull the median a little off the path with no noise. Scaled back, one set of paths gives
+    both the forecast and its interval.
+
+    >>> centred(np.array([91.0, 100.0, 118.0]), np.array(210.0)).tolist()
+    [192.0, 210.0, 246.0]
+    """
+    like = samples if like is None else like
+    median = np.median(like, axis=0)
+    # This keeps the factor modest where the median is near zero.
+    cushion = 1 + abs(like - median).mean(axis=0)
+    return np.maximum(centre + (samples - median) * ((centre + cushion) / (median + cushion)), 0)
+
+
 def interval(samples: np.ndarray) -> np.ndarray:
     """The low and high ends of the 90% interval. Weibull's positions keep its coverage right with few samples."""
-    return np.quantile(samples, INTERVAL, axis=0, method="weibull").astype(np.float32)
+    return np.quantile(samples, INTERVAL, axis=0, method="weibull").astype(samples.dtype)

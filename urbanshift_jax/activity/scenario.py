@@ -3,28 +3,28 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
-from urbanshift_jax.activity.config import VARIANTS
-from urbanshift_jax.activity.data.city import City
+from urbanshift_jax.activity.config import ActivityConfig
 from urbanshift_jax.activity.data.features import CASES, DRIVERS
-from urbanshift_jax.activity.forecast import CityForecast, Curve, Horizon, total
+from urbanshift_jax.activity.data.splits import Data
+from urbanshift_jax.activity.forecast import CityForecast, Horizon
 from urbanshift_jax.activity.predictor import ActivityPredictor
-from urbanshift_jax.activity.rollout import interval
+from urbanshift_jax.activity.rollout import centred, interval
 from urbanshift_jax.activity.study import ActivityScenario, ActivityStudy, Change
 from urbanshift_jax.errors import require
-from urbanshift_jax.evaluation.cases import side_by_side
 from urbanshift_jax.task import Results
 
 
 @dataclass(frozen=True, kw_only=True)
 class Response(Results):
-    """What a scenario finds. `unseen` names the drivers that the model's variant does not see."""
+    """What a scenario finds, and the model that it asked."""
 
     cities: Sequence[CityForecast]
-    unseen: Sequence[str]
+    model: ActivityConfig
 
 
 def apply(changes: Sequence[Change], horizon: Horizon, name: str) -> np.ndarray:
@@ -51,12 +51,13 @@ def apply(changes: Sequence[Change], horizon: Horizon, name: str) -> np.ndarray:
     return drivers
 
 
-def run(
-    predictor: ActivityPredictor, study: ActivityStudy, data: Sequence[City], scenario: ActivityScenario
-) -> Response:
-    """The base case, each schedule and their difference, in the scenario's city or else in every city."""
+def run(predictor: ActivityPredictor, study: ActivityStudy, data: Data, scenario: ActivityScenario) -> Response:
+    """The base case, each schedule and their difference, in the scenario's city or else in every city.
+
+    A change of a driver to which the model learned no response is left out. With nothing else, a schedule is blank.
+    """
     predictor.check(study)
-    cities = [city for city in data if scenario.city in (None, city.name)]
+    cities = [city for city in data.cities if scenario.city in (None, city.name)]
     require(cities, f"The scenario's `city` is {scenario.city!r}, but the study has {', '.join(study.cities)}.")
     schedules = scenario.schedules or {"unchanged": ()}
     tables = []
@@ -67,50 +68,59 @@ def run(
         horizon = Horizon.of(city, predictor.metadata.model.history, scenario.days, scenario.start)
         drivers = np.stack([horizon.drivers, *(apply(changes, horizon, name) for name, changes in schedules.items())])
         origins = np.full(len(drivers), horizon.origin)
-        central, paths = predictor.roll_out(horizon.city, origins, drivers, scenario.samples, scenario.seed)
-        # The base case is `predict`'s. Paths with no noise respond unlike real ones, so effects come from the samples.
-        means = paths.mean(axis=0)
-        central = np.maximum(central[0] + (central[0] + 1) / (means[0] + 1) * (means - means[0]), 0)
-        totals = total(central)
-        sampled = total(paths)
+        central, sampled = predictor.roll_out(horizon.city, origins, drivers, scenario.samples, scenario.seed)
+        base = central[0]
+        cases = centred(sampled, base, like=sampled[:, 0])
+        paths = {"base": cases[:, 0]}
+        differences = {}
         for index, name in enumerate(schedules, start=1):
-            low, high = interval(paths[:, index] - paths[:, 0])
-            table = horizon.table(base=central[0], scenario=central[index], low=low, high=high)
-            cases = side_by_side(table["base"], table["scenario"])
-            table = pd.concat([table[["city", "date", "cell"]], cases, table[["low", "high"]]], axis=1)
-            cells = horizon.city.map(table, list(cases))
+            changed = list(compress(DRIVERS, (drivers[index] != drivers[0]).any(axis=0)))
+            left_out = [driver for driver in changed if driver in predictor.metadata.unlearned]
+            answered = left_out != changed or not changed
+            case = cases[:, index] if answered else np.full_like(paths["base"], np.nan)
+            table, difference = _by_cell_day(horizon, base, case - paths["base"])
+            cells = horizon.city.map(table, ["base", "scenario", "difference"])
             for part in (table, cells):
                 part.insert(1, "schedule", name)
             tables.append(table)
             maps.append(cells)
-            summary = _summary(totals[[0, index]], sampled[:, [0, index]])
-            summaries.append({"city": city.name, "schedule": name} | summary)
-        shown.append(
-            CityForecast(
-                horizon=horizon,
-                curves={
-                    name: Curve(totals[i], *interval(sampled[:, i])) for i, name in enumerate(["base", *schedules])
-                },
-                maps=dict(zip(schedules, (central[1:] - central[0]).mean(axis=1), strict=True)),
-                departures=predictor.departures(drivers[:, -scenario.days :]),
-            )
-        )
+            summary = _summary(horizon, base, paths["base"], case)
+            summaries.append({"city": city.name, "schedule": name, **summary, "left_out": " ".join(left_out)})
+            if answered:
+                paths[name] = case
+                differences[name] = difference
+        shown.append(CityForecast.of(predictor, horizon, base, drivers, paths, differences))
     return Response(
         protocol={"days": scenario.days, "samples": scenario.samples, "seed": scenario.seed},
         tables={"scenario": pd.concat(tables, ignore_index=True), "summary": pd.DataFrame(summaries)},
         maps={"scenario": pd.concat(maps, ignore_index=True)},
         cities=shown,
-        unseen=VARIANTS[predictor.metadata.model.variant],
+        model=predictor.metadata.model,
     )
 
 
-def _summary(totals: np.ndarray, sampled: np.ndarray) -> dict[str, float]:
-    """From the daily totals (2, days) of the base case and of one schedule, and their samples (samples, 2, days)."""
+def _by_cell_day(horizon: Horizon, base: np.ndarray, differences: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
+    """The table of the paths' `differences` from the base case's, and their median (days, cells)."""
+    median = np.median(differences, axis=0)
+    low, high = interval(differences)
+    scenario = np.maximum(base + median, 0)
+    return horizon.table(base=base, scenario=scenario, difference=median, low=low, high=high), median
 
-    def percent(base: np.ndarray, changed: np.ndarray) -> np.ndarray:
-        return 100 * (changed - base) / np.maximum(base, 1e-9)
 
-    base, changed = totals.mean(axis=1)
-    low, high = interval(percent(*sampled.mean(axis=2).T))
-    values = {"base": base, "scenario": changed, "difference": changed - base, "percent": percent(base, changed)}
-    return {name: float(value) for name, value in (values | {"low": low, "high": high}).items()}
+def _summary(horizon: Horizon, base: np.ndarray, base_paths: np.ndarray, paths: np.ndarray) -> dict[str, float]:
+    """Visits a day, and the median and interval of the percentage by which each path differs from the base case's."""
+    before = horizon.totals(base_paths).mean(axis=1)
+    after = np.nan if np.isnan(paths).all() else horizon.totals(paths).mean(axis=1)
+    percents = 100 * (after - before) / np.maximum(before, 1e-9)
+    percent = np.median(percents)
+    low, high = interval(percents)
+    mean = horizon.totals(base).mean()
+    difference = mean * percent / 100
+    return {
+        "base": mean,
+        "scenario": mean + difference,
+        "difference": difference,
+        "percent": percent,
+        "low": low,
+        "high": high,
+    }

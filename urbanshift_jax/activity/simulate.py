@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from urbanshift_jax.activity.data.drivers import Drivers
-from urbanshift_jax.activity.data.features import HOLIDAY, POLICIES
+from urbanshift_jax.activity.data.calendar import Calendar
+from urbanshift_jax.activity.data.features import POLICIES
 
 POLICY_EFFECT = -0.8
 """The change in log visits from no measure to every policy at its highest level. Cases have no effect."""
@@ -57,8 +57,8 @@ def simulate(places: int = 40, days: int = 480, rhythm: float = 1.0, seed: int =
     levels = random.binomial(tops, strictness[:, None])[spell]
     cases = random.poisson(np.exp(4 + 1.5 * np.sin(np.arange(days) / 30 + random.uniform(0, 6))))
 
-    holiday = Drivers(country="US").on(dates)[:, HOLIDAY] == 1
-    week = np.array([0, 0.03, 0.05, 0.05, 0.1, -0.35, -0.6])[np.where(holiday, 6, dates.day_of_week)]
+    _, holiday, _ = Calendar("US").on(dates).T
+    week = np.array([0, 0.03, 0.05, 0.05, 0.1, -0.35, -0.6])[np.where(holiday == 1, 6, dates.day_of_week)]
     drift = np.convolve(random.normal(0, 0.012, days), 0.9 ** np.arange(60))[:days]
     of_city = POLICY_EFFECT * (levels / tops).mean(axis=1) + drift
     north, east = random.normal(0, 0.0028 * np.sqrt(places), (2, places))

@@ -39,8 +39,11 @@ class Batch(NamedTuple):
 
     @property
     def observed(self) -> Bool[Array, "batch cells"]:
-        """Where the change is known: the mask of eq. 1."""
-        return ~jnp.isnan(self.target) & ~jnp.isnan(self.history[:, -1]) & self.valid[:, None]
+        """Where the change since the last day with any observation is known: the mask of eq. 1."""
+        last_week = ~jnp.isnan(self.history[:, :-8:-1])
+        latest = last_week.any(axis=2).argmax(axis=1)
+        before = jnp.take_along_axis(last_week, latest[:, None, None], axis=1)[:, 0]
+        return ~jnp.isnan(self.target) & before & self.valid[:, None]
 
 
 class State(flax.struct.PyTreeNode):

@@ -11,6 +11,7 @@ from urbanshift_jax.activity.data.features import POLICIES
 from urbanshift_jax.errors import require
 from urbanshift_jax.study import Settings, Study
 from urbanshift_jax.tables import Table
+from urbanshift_jax.tables.table import check_zone
 
 MAX_DAYS = 366
 """The longest roll-out."""
@@ -32,6 +33,7 @@ class CityTables(Settings):
     visits: Table
     cases: Table | None = None
     policies: Table | None = None
+    timezone: Annotated[str, pydantic.AfterValidator(check_zone)] | None = None
     country: str | None = None
     subdivision: str | None = None
     holidays: tuple[date, ...] = ()

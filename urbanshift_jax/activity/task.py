@@ -1,10 +1,8 @@
 """The activity task, as the commands call it."""
 
-from collections.abc import Sequence
-
 from urbanshift_jax.activity import report, scenario
-from urbanshift_jax.activity.data.city import City
 from urbanshift_jax.activity.data.read import read
+from urbanshift_jax.activity.data.splits import Data
 from urbanshift_jax.activity.evaluate import evaluate
 from urbanshift_jax.activity.predictor import ActivityPredictor
 from urbanshift_jax.activity.simulate import example
@@ -12,7 +10,7 @@ from urbanshift_jax.activity.study import ActivityScenario, ActivityStudy
 from urbanshift_jax.activity.train import job
 from urbanshift_jax.task import Task, reported
 
-TASK: Task[ActivityStudy, Sequence[City], ActivityPredictor] = Task(
+TASK: Task[ActivityStudy, Data, ActivityPredictor] = Task(
     study=ActivityStudy,
     scenario_settings=ActivityScenario,
     example=example,

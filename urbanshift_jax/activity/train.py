@@ -5,20 +5,27 @@ from functools import partial
 
 from urbanshift_jax.activity import step
 from urbanshift_jax.activity.config import ActivityConfig
+from urbanshift_jax.errors import require
 from urbanshift_jax.training import Dataset, Job, Training
 lazy from urbanshift_jax.activity.data.city import City
-lazy from urbanshift_jax.activity.data.splits import for_testing, splits
+lazy from urbanshift_jax.activity.data.splits import Data
 lazy from urbanshift_jax.activity.rollout import check_size
 lazy from urbanshift_jax.activity.study import ActivityStudy
 
 
-def job(study: ActivityStudy, data: Sequence[City]) -> Job:
+def job(study: ActivityStudy, data: Data) -> Job:
     """The study's job. A test period that could not be scored afterwards is refused first."""
-    for test in (for_testing(city) for city in data if city.test):
-        test.city.series(study.model)
+    require(data.splits, "No city has a `train` period. Give one as [2020-01-22, 2020-09-30].")
+    for test in data.tests:
+        test.city.layout(study.model)
         check_size(test.city, len(test.origins(study.rollout.days)), study.rollout.samples, study.rollout.days)
-    datasets = [Dataset(split.city.series(study.model), split.train, split.validation) for split in splits(data)]
+    datasets = [Dataset(series(split.city, study.model), split.train, split.validation) for split in data.splits]
     return make_job(study.model, study.training, datasets)
+
+
+def series(city: City, config: ActivityConfig) -> step.Series:
+    """The city's arrays for the device."""
+    return step.Series(city.visits, city.drivers.on(city.dates), city.layout(config))
 
 
 def make_job(config: ActivityConfig, training: Training, datasets: Sequence[Dataset]) -> Job:

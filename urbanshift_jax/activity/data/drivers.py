@@ -1,13 +1,12 @@
 """What is known of a day in advance: its cases, its policies and its place in the calendar."""
 
-from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import date
 
 import numpy as np
 import pandas as pd
-lazy import holidays
 
+from urbanshift_jax.activity.data.calendar import Calendar
 from urbanshift_jax.activity.data.features import POLICIES
 from urbanshift_jax.activity.study import CityTables
 from urbanshift_jax.errors import InputError, require
@@ -17,85 +16,119 @@ _CASES: list = [Column("date", "date"), OneOf([Column("new_cases", "number")], [
 _POLICIES = [
     Column("date", "date"),
     *(Column(name, "number", required=False, blank="keep", low=0, high=top) for name, top in POLICIES.items()),
-    Column("country", "text", required=False, blank="keep"),
+    *(Column(name, "text", required=False, blank="keep") for name in ("country", "region")),
 ]
+_MANY_CASES = 10
+"""After a report of this many, up to a week of zeros means that nothing was reported."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Drivers:
-    """A city's new cases and policy levels by day, as far as its tables go, and what fixes its holidays."""
+    """A city's new cases and policy levels by day, as far as its tables go. `final_cases` are those of later days."""
 
     cases: pd.Series = field(default_factory=lambda: pd.Series(0.0, pd.DatetimeIndex([])))
+    final_cases: float = 0.0
     policies: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(0.0, pd.DatetimeIndex([]), list(POLICIES)))
-    country: str | None = None
-    subdivision: str | None = None
-    extra_holidays: Sequence[date] = ()
-
-    @property
-    def final_cases(self) -> float:
-        """The mean of the last week of cases."""
-        return self.cases.iloc[-7:].mean()
+    calendar: Calendar = field(default_factory=Calendar)
 
     def on(self, dates: pd.DatetimeIndex) -> np.ndarray:
-        """`DRIVERS` for each date. Before the tables they are zero. After them, policies stay, as do `final_cases`."""
-        cases = self.cases.reindex(dates, fill_value=0.0).to_numpy(copy=True)
-        if len(self.cases):
-            cases[dates > self.cases.index[-1]] = self.final_cases
+        """`DRIVERS` for consecutive dates. Before their tables they are zero; after them, policies stay as they are."""
+        cases = self.cases.reindex(dates, fill_value=0.0).mask(dates > self.cases.index.max(), self.final_cases)
         policies = self.policies.reindex(dates, method="ffill").fillna(0)
-        public, weekend = self.calendar(range(dates[0].year - 1, dates[-1].year + 2))
-        around = [dates.shift(days, "D") for days in (-1, 0, 1)]
-        before, today, after = (days.isin(public) | days.day_of_week.isin(weekend) for days in around)
-        holiday = dates.isin(public) + 0.5 * (before & after & ~today)
-        calendar = (dates.day_of_week - max(weekend) - 1) % 7, holiday, around[2].isin(public)
-        return np.column_stack([cases, policies, *calendar]).astype(np.float32)
-
-    def calendar(self, years: range) -> tuple[pd.DatetimeIndex, set[int]]:
-        """The holidays of these years, and the days of the weekend, with Monday as 0."""
-        if not self.country:
-            return pd.DatetimeIndex(self.extra_holidays), {5, 6}
-        try:
-            public = holidays.country_holidays(self.country.upper(), subdiv=self.subdivision, years=years)
-        except NotImplementedError as error:
-            raise InputError(f"No public holidays are known: {error}. Set `country` to an ISO code, as 'KR'.") from None
-        return pd.DatetimeIndex([*public, *self.extra_holidays]), public.weekend
+        return np.column_stack([cases, policies, self.calendar.on(dates)]).astype(np.float32)
 
 
-def read_drivers(city: str, tables: CityTables, audit: Audit) -> Drivers:
-    """The city's cases and policies, with their gaps filled."""
-    cases = _read_cases(tables.cases, f"{city} cases", audit) if tables.cases else Drivers().cases
-    policies, country = Drivers().policies, None
-    if tables.policies:
-        policies, country = _read_policies(tables.policies, f"{city} policies", audit)
-    country = country if tables.country is None else tables.country
+def read_drivers(city: str, keys: CityTables, audit: Audit) -> Drivers:
+    """The city's cases, policies and calendar."""
+    cases, final_cases = Drivers().cases, 0.0
+    if keys.cases:
+        cases, final_cases = _read_cases(keys.cases, f"{city} cases", keys.timezone, audit)
+    rows = pd.DataFrame()
+    policies = Drivers().policies
+    if keys.policies:
+        name = f"{city} policies"
+        rows = read(keys.policies, name, _POLICIES, audit, key=("date",), timezone=keys.timezone).set_index("date")
+        policies = _levels(rows, name, audit)
+    calendar = _calendar(keys, rows.reindex(columns=["country", "region"]), f"{city} visits", audit)
+    return Drivers(cases=cases, final_cases=final_cases, policies=policies, calendar=calendar)
+
+
+def _calendar(keys: CityTables, jurisdiction: pd.DataFrame, name: str, audit: Audit) -> Calendar:
+    """The study's country and subdivision, or else those of the policy table."""
+    of_table, region = (next(iter(jurisdiction[column].dropna()), None) for column in ("country", "region"))
+    country = of_table if keys.country is None else keys.country
     if not country:
-        audit.note(f"{city} visits", "no `country` is given, so public holidays are taken for ordinary days")
-    drivers = Drivers(cases, policies, country, tables.subdivision, tables.holidays)
-    drivers.calendar(range(0))  # An unknown country is refused now, so that `check` finds it.
-    return drivers
+        audit.note(name, "no `country` is given, so public holidays are taken for ordinary days")
+        return Calendar(extra=keys.holidays)
+    calendar = Calendar.of(country, keys.subdivision, keys.holidays)
+    if region and keys.subdivision is None:
+        with suppress(InputError):  # The region has no calendar of its own.
+            if Calendar.of(of_table or country).country == calendar.country:
+                calendar = Calendar.of(country, region, keys.holidays)
+    if not calendar.subdivision:
+        audit.note(name, f"the holidays are those of all {calendar.country}; set `subdivision` for a region's")
+    return calendar
 
 
-def _read_cases(table: Table, name: str, audit: Audit) -> pd.Series:
-    rows = read(table, name, _CASES, audit, key=("date",)).set_index("date")
-    reported = rows.iloc[:, 0].astype(float).asfreq("D")
-    if gaps := reported.isna().sum():
-        audit.note(name, f"{gaps} days with no report are interpolated")
-    cases = reported.interpolate()
-    if "total_cases" in rows:
-        new, over_two_days = cases.diff(), cases.diff(2)
-        # A total that dips and recovers would otherwise give a false surge on the day after.
-        new = new.mask((new.shift() < 0) & (over_two_days >= 0), over_two_days)
-        # The first total may hold months of cases, so it counts for no more than the next day's.
-        cases = new.fillna(cases.clip(upper=max(new.iloc[:2].fillna(0))))
-    if falls := (cases < 0).sum():
-        audit.note(name, f"the count falls on {falls} days, which are taken to have no new cases")
-    return cases.clip(lower=0)
-
-
-def _read_policies(table: Table, name: str, audit: Audit) -> tuple[pd.DataFrame, str | None]:
-    rows = read(table, name, _POLICIES, audit, key=("date",)).set_index("date")
+def _levels(rows: pd.DataFrame, name: str, audit: Audit) -> pd.DataFrame:
     levels = rows.reindex(columns=list(POLICIES)).astype(float).dropna(how="all")
     require(len(levels), f"The {name} table has no level in any column C1 to C8. Name them in `columns`.")
     if absent := [policy for policy in POLICIES if levels[policy].isna().all()]:
         audit.note(name, f"{', '.join(absent)}: never given, so taken as no measure")
-    countries = rows["country"].dropna() if "country" in rows else ()
-    return levels.ffill().fillna(0), next(iter(countries), None)
+    return levels.ffill().fillna(0)
+
+
+def _read_cases(table: Table, name: str, timezone: str | None, audit: Audit) -> tuple[pd.Series, float]:
+    rows = read(table, name, _CASES, audit, key=("date",), timezone=timezone).set_index("date")
+    reports = rows.iloc[:, 0].astype(float)
+    cumulative = "total_cases" in rows
+    if cumulative:
+        new = reports.diff()
+        # A total that dips and recovers would otherwise give a false surge. The first may hold months of cases.
+        reports = new.mask((new.shift() < 0) & (reports.diff(2) >= 0), reports.diff(2)).fillna(0)
+    if falls := (reports < 0).sum():
+        audit.note(name, f"the count falls on {falls} days, which are taken to have no new cases")
+    reports = reports.asfreq("D")
+    if gaps := reports.isna().sum():
+        audit.note(name, f"{gaps} days with no report keep the rate of the days before")
+    rates, sums = daily_rates(reports.to_numpy(), cumulative)
+    if sums:
+        audit.note(name, f"{sums} reports are taken for the sum of the days since the last")
+    return pd.Series(rates[:-1], reports.index), rates[-1]
+
+
+def daily_rates(reports: np.ndarray, cumulative: bool = False) -> tuple[list[float], int]:
+    """Cases a day, on each day of `reports` (NaN for none) and the day after; and how many reports were sums.
+
+    A day's rate rests on the reports up to that day, so a sum sets the rate from its own day on. A report after zeros
+    is a sum, as is every rise of a `cumulative` count. One after a gap is a sum if it lies nearer to one than to a
+    single day's count.
+
+    >>> daily_rates(np.array([100, 100, np.nan, 100, *[np.nan] * 6, 700, *[0] * 6, 700]))[0] == [100] * 19
+    True
+    """
+    rates: list[float] = []
+    usual = 0.0
+    sums = 0
+    last_day = -1
+    last_count = 0.0
+    weekly_sums: bool | None = None
+    for day, count in enumerate(reports):
+        if np.isnan(count) or (count == 0 and last_count >= _MANY_CASES and day - last_day < 7):
+            rates.append(usual)
+            continue
+        days = day - last_day
+        if count > 0 and not usual and (reports[day + 1 : day + 8] > 0).tolist() == [False] * 6 + [True]:
+            days = max(days, 7)  # With no rate to go by, only the next report's date shows a weekly series.
+        is_sum = cumulative or (reports[last_day + 1 : day] == 0).any() or count > max(days**0.5, 1.75) * usual
+        if days >= 7:
+            weekly_sums = is_sum = is_sum if weekly_sums is None or cumulative else weekly_sums
+        else:
+            weekly_sums = None
+        is_sum = is_sum and days > 1
+        rates.append(max(count, 0) / (days if is_sum else 1))
+        usual = rates[-1] if days >= 7 else float(np.mean(rates[-7:]))
+        sums += bool(is_sum)
+        last_day = day
+        last_count = count
+    return [*rates, usual], sums

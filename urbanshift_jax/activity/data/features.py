@@ -5,7 +5,7 @@ from typing import NamedTuple
 import flax.struct
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from urbanshift_jax.activity.config import VARIANTS, ActivityConfig
 
@@ -14,7 +14,8 @@ POLICIES = frozendict(C1=3, C2=3, C3=2, C4=4, C5=2, C6=3, C7=2, C8=4)
 
 DRIVERS = ("new_cases", *POLICIES, "weekday", "holiday", "holiday_eve")
 """What is known of a day in advance. `weekday` counts from 0 to 6, which is the last day of the local weekend.
-`holiday` is 1 on a public holiday, and ½ on a lone working day between one and another day off."""
+A weekend's day that is worked counts as the working day beside it. `holiday` is 1 on a public holiday,
+and ½ on a lone working day between one and another day off."""
 
 CASES = DRIVERS.index("new_cases")
 WEEKDAY = DRIVERS.index("weekday")
@@ -66,6 +67,9 @@ def make_frame(
     visits: Float[Array, "batch history cells"], drivers: Float[Array, "batch days drivers"], config: ActivityConfig
 ) -> Frame:
     """The frame for the day after `visits` (NaN where unobserved). `DRIVERS` cover those days and the forecast day."""
+    holidays = drivers[:, :-1, HOLIDAY]
+    if config.inputs == "weeks":
+        visits, holidays = _by_weekday(visits, holidays, drivers[..., WEEKDAY].astype(int))
     observed = ~jnp.isnan(visits)
     visits = jnp.where(observed, visits, 0)
     mean = visits.sum(axis=1) / jnp.maximum(observed.sum(axis=1), 1)
@@ -73,7 +77,22 @@ def make_frame(
     policies = drivers[..., LEVELS] * ("policies" not in VARIANTS[config.variant])
     if config.inputs == "change":
         return _last_change(visits, observed, mean, jnp.concatenate([cases[..., None], policies], axis=-1))
-    return _weeks(visits, observed, mean, drivers, _driver_terms(cases, policies))
+    return _weeks(visits, observed, holidays, mean, drivers, _driver_terms(cases, policies))
+
+
+def _by_weekday(visits: Array, holidays: Array, weekday: Int[Array, "batch days"]) -> tuple[Array, Array]:
+    """The history, shifted where need be so that each seventh day before the forecast has its `weekday`.
+
+    Ordinary weeks stay as they are. Those before a weekend moved shift with it, and a day out of turn is unobserved.
+    """
+    days = visits.shape[1]
+    position = jnp.arange(days)[None]
+    wanted = (weekday[:, -1:] + position) % 7
+    shift = (wanted - weekday[:, :-1] + 3) % 7 - 3
+    source = jnp.clip(position + shift, 0, days - 1)
+    found = jnp.take_along_axis(weekday, source, axis=1, mode="clip") == wanted
+    shifted = jnp.take_along_axis(visits, source[..., None], axis=1, mode="clip")
+    return jnp.where(found[..., None], shifted, jnp.nan), jnp.take_along_axis(holidays, source, axis=1, mode="clip")
 
 
 def _last_change(visits: Array, observed: Array, mean: Array, drivers: Array) -> Frame:
@@ -146,11 +165,11 @@ def _calendar(drivers: Array) -> Float[Array, "batch conditions"]:
     return jnp.concatenate([holiday[:, -3:], last_week, drivers[:, -1, EVE, None], weekday], axis=1)
 
 
-def _weeks(visits: Array, observed: Array, mean: Array, drivers: Array, driver_terms: Array) -> Frame:
+def _weeks(visits: Array, observed: Array, holidays: Array, mean: Array, drivers: Array, driver_terms: Array) -> Frame:
     """The frame of `inputs = "weeks"`. Until they are joined, its parts are (batch, channels, cells)."""
     batch, days, cells = visits.shape
     scale = 1 + 0.03 * mean
-    ordinary = observed & (drivers[:, :-1, HOLIDAY, None] == 0)
+    ordinary = observed & (holidays[..., None] == 0)
     usable = jnp.where(ordinary.any(axis=1, keepdims=True), ordinary, observed)
     by_week = (batch, days // 7, 7, cells)
     weekly = profile(jnp.log(visits + scale[:, None]).reshape(by_week), usable.reshape(by_week))
@@ -187,12 +206,12 @@ def _weeks(visits: Array, observed: Array, mean: Array, drivers: Array, driver_t
 def _day_rhythm(rhythm: Float[Array, "batch 7 cells"], drivers: Float[Array, "batch drivers"]) -> tuple[Array, Array]:
     """The forecast day's rhythm, and how far from it lie those of the weekend's two days and of its own weekday.
 
-    A holiday on a working day starts from the weekend's last day.
+    A holiday starts from the weekend's last day.
     """
     weekday = drivers[:, WEEKDAY].astype(int)
     days_to_weekend = (jnp.array([_WEEKEND]) - weekday[:, None]) % 7
     weekend = jnp.take_along_axis(rhythm, days_to_weekend[..., None], axis=1)
-    day_off = (drivers[:, HOLIDAY] * (weekday < _WEEKEND[0]))[:, None, None]
+    day_off = drivers[:, HOLIDAY, None, None]
     today = day_off * weekend[:, 1:] + (1 - day_off) * rhythm[:, :1]
     return today, jnp.concatenate([weekend, rhythm[:, :1]], axis=1) - today
 

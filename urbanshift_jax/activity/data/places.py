@@ -1,0 +1,251 @@
+"""Visits place by place: which are open, silent, closed or moved, and which readings are absurd.
+
+Days are ordinals. All that is said of a day `origin` rests on the rows before it.
+"""
+
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+CLOSED_AFTER = 28
+"""The days without a row after which a place is closed. A shorter silence is an outage."""
+
+MOST_MISSING = 0.25
+"""The largest share of a cell's usual visits that its other places may stand in for."""
+
+ABSURD_RATIOS = (8, 50, 1000, 1000, 1000)
+"""A place's largest one, two, … five readings are absurd if they are this many times the next. More are a pattern."""
+
+FEW_VISITS = 10
+"""Added to a reading before another is measured against it, since small counts multiply by chance."""
+
+STRAY_GAP = 7
+"""The longest step between days that a few rows at either end of a table may make."""
+
+_NEVER = -1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Places:
+    """A row for each site and day, in order of day. A site is a place while it lies in one geohash, its area.
+
+    Attributes:
+        day, site, visits: Of each row. Visits that have been set aside are NaN.
+        place, area: Of each site.
+        names: Of each place.
+        lat, lon: Of each area.
+        absent_is_zero: Whether a place with no row had no visits, on a day when the table has rows.
+    """
+
+    day: np.ndarray
+    site: np.ndarray
+    visits: np.ndarray
+    place: np.ndarray
+    area: np.ndarray
+    names: np.ndarray
+    lat: np.ndarray
+    lon: np.ndarray
+    absent_is_zero: bool
+
+    def rows(self, kept: np.ndarray | slice) -> Self:
+        """Only these rows."""
+        return replace(self, day=self.day[kept], site=self.site[kept], visits=self.visits[kept])
+
+    def between(self, first: int, end: int) -> Self:
+        """The rows from the `first` day to the day before `end`."""
+        return self.rows(slice(*np.searchsorted(self.day, [first, end])))
+
+    def without_strays(self) -> Self:
+        """Without the rows that a gap parts from either end, if they make less than two days; or a lone last row."""
+        counts = np.bincount(self.day - self.day[0])
+        days = np.flatnonzero(counts)
+        usual = np.median(counts[days])
+        run = np.cumsum(np.diff(days, prepend=0) > STRAY_GAP)
+        long_runs = np.flatnonzero(np.bincount(run, counts[days]) >= 2 * usual)
+        if len(long_runs):
+            days = days[(long_runs[0] <= run) & (run <= long_runs[-1])]
+        if len(days) > 2 and counts[days[-1]] == 1 and counts[days[-2]] >= 4:
+            days = days[:-1]
+        return self.between(self.day[0] + days[0], self.day[0] + days[-1] + 1)
+
+
+class Irregular(NamedTuple):
+    """The places that are not as usual at an origin, by name, and the `place`, `date` and `visits` of absurd rows."""
+
+    silent: list[str]
+    closed: list[str]
+    moved: list[str]
+    absurd: pd.DataFrame
+
+
+class Register:
+    """What the rows so far say of each place. It reads them day by day, and only forwards.
+
+    Args:
+        cell_of_area: From 0 to `cells`, which stands for all that lies outside them.
+    """
+
+    def __init__(self, places: Places, cell_of_area: np.ndarray, cells: int) -> None:
+        count = len(places.names)
+        self.places = places
+        self.cells = cells
+        self.cell_of_site = cell_of_area[places.area]
+        self.origin = _NEVER
+        self.rows_read = 0
+        self.opened = np.full(count, _NEVER)
+        self.last = np.full(count, _NEVER)
+        self.moved = np.full(count, _NEVER)
+        self.site = np.zeros(count, int)
+        self.latest_opening = np.full(cells + 1, _NEVER)
+        self.largest = np.full((count, len(ABSURD_RATIOS) + 1), np.nan, np.float32)
+        self.ceiling = np.full(count, np.inf, np.float32)
+        self.without_surge = places.visits.copy()
+
+    def advance(self, origin: int) -> Self:
+        """Read the rows before `origin`."""
+        assert origin >= self.origin
+        self.origin = origin
+        days = self.places.day
+        while self.rows_read < len(days) and days[self.rows_read] < origin:
+            rows = slice(self.rows_read, int(np.searchsorted(days, days[self.rows_read], side="right")))
+            self._read_sites(days[rows.start], self.places.site[rows])
+            self._read_visits(rows)
+            self.rows_read = rows.stop
+        return self
+
+    def _read_sites(self, day: int, site: np.ndarray) -> None:
+        place = self.places.place[site]
+        opens = day - self.last[place] > CLOSED_AFTER
+        self.opened[place[opens]] = day
+        self.latest_opening[self.cell_of_site[site[opens]]] = day
+        self.moved[place[(self.last[place] != _NEVER) & (self.site[place] != site)]] = day
+        self.last[place] = day
+        self.site[place] = site
+
+    def _read_visits(self, rows: slice) -> None:
+        place = self.places.place[self.places.site[rows]]
+        visits = self.places.visits[rows]
+        # What most of the day's places do together is real, however far it lies above their records.
+        ratios = visits / (self.largest[place, 0] + FEW_VISITS)
+        ratios = np.sort(ratios[~np.isnan(ratios)])
+        if len(ratios) > 1:
+            self.without_surge[rows] /= max(ratios[(len(ratios) - 1) // 2], 1)
+
+        among_largest = ~(visits <= self.largest[place, -1])
+        place = place[among_largest]
+        largest = -np.sort(-np.column_stack([self.largest[place], visits[among_largest]]))[:, :-1]
+        self.largest[place] = largest
+        # A place that has had only zeros may be opening, so it is measured against the day's usual place.
+        next_largest = np.where(largest[:, 1:] == 0, np.sort(visits)[(len(visits) - 1) // 2], largest[:, 1:])
+        ceilings = ABSURD_RATIOS * (next_largest + FEW_VISITS)
+        absurd = (largest[:, :-1] > ceilings) & ~np.isnan(largest[:, -1:])
+        self.ceiling[place] = np.where(absurd, ceilings, np.inf).min(axis=1)
+
+    def absurd(self, rows: slice = slice(None)) -> np.ndarray:
+        """Which of these rows are set aside."""
+        return self.without_surge[rows] > self.ceiling[self.places.place[self.places.site[rows]]]
+
+    def _status(self, place: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each place is open, and whether it is closed.
+
+        It is neither if another has opened in its cell since its last row, as when an id changes.
+        """
+        replaced = self.last[place] < self.latest_opening[self.cell_of_site[self.site[place]]]
+        closed = ~replaced & (self.last[place] < self.origin - CLOSED_AFTER) & (not self.places.absent_is_zero)
+        return ~replaced & ~closed, closed
+
+    def history(self, days: int) -> np.ndarray:
+        """The last `days` of visits (days, cells) as they bear on a forecast, NaN where they are not known.
+
+        Each place counts in the cell where it is now, and a closed one counts nowhere. Absurd readings are unknown. An
+        open place that lacks a row is estimated from the rest of its cell, up to `MOST_MISSING`.
+        """
+        first = self.origin - days
+        rows = slice(int(np.searchsorted(self.places.day, first)), self.rows_read)
+        members = np.flatnonzero(self.last >= first)
+        number = np.empty(len(self.last), int)
+        number[members] = np.arange(len(members))
+        member = number[self.places.place[self.places.site[rows]]]
+        is_open, closed = self._status(members)
+        cell = np.where(closed, self.cells, self.cell_of_site[self.site[members]])
+        day = self.places.day[rows] - first
+        visits = np.where(self.absurd(rows), np.nan, self.places.visits[rows])
+        total, present = self._sums(day, cell[member], visits, days)
+        if self.places.absent_is_zero:
+            return total
+
+        weekday = day % 7
+        by_weekday = (len(members), 7)
+        readings = _tally((member, weekday), by_weekday, ~np.isnan(visits))
+        usual = _tally((member, weekday), by_weekday, np.nan_to_num(visits)) / np.maximum(readings, 1)
+        reported = _tally((day, cell[member]), (days, self.cells + 1), usual[member, weekday])[:, :-1]
+        start = np.maximum(self.opened[members] - first, 0)
+        end = np.where(is_open, days, self.last[members] + 1 - first)
+        expected = np.empty_like(reported)
+        for one in range(7):
+            expected[one::7] = self._running(start, end, cell, days, usual[:, one])[one::7]
+        factor = np.maximum(expected / np.maximum(reported, 1e-6), 1)
+        return np.where((present > 0) & (factor <= 1 / (1 - MOST_MISSING)), total * factor, np.nan).astype(np.float32)
+
+    def observed(self, first: int) -> np.ndarray:
+        """The visits (days, cells) from the `first` day as counted, NaN where one of a cell's sites lacks a row.
+
+        A site counts from its first row to its last, or to the origin if its place is still open there.
+        """
+        days = self.origin - first
+        rows = slice(self.rows_read)
+        site = self.places.site[rows]
+        day = self.places.day[rows] - first
+        total, present = self._sums(day, self.cell_of_site[site], self.places.visits[rows], days)
+        if self.places.absent_is_zero:
+            return total
+        start = np.full(len(self.cell_of_site), days)
+        end = np.zeros_like(start)
+        np.minimum.at(start, site, day)
+        np.maximum.at(end, site, day + 1)
+        place = np.flatnonzero(self.last != _NEVER)
+        end[self.site[place[self._status(place)[0]]]] = days
+        expected = self._running(start, np.maximum(start, end), self.cell_of_site, days)
+        return np.where((present > 0) & (present >= expected), total, np.nan)
+
+    def _sums(self, day: np.ndarray, cell: np.ndarray, visits: np.ndarray, days: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell-day's visits, NaN on days with no row at all, and its number of rows."""
+        shape = (days, self.cells + 1)
+        present = _tally((day, cell), shape)
+        total = np.where(present.any(axis=1, keepdims=True), _tally((day, cell), shape, visits), np.nan)
+        return total[:, :-1].astype(np.float32), present[:, :-1]
+
+    def _running(
+        self, start: np.ndarray, end: np.ndarray, cell: np.ndarray, days: int, weights: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The sum (days, cells) of the `weights` that each hold from a `start` to the day before an `end`."""
+        shape = (days + 1, self.cells + 1)
+        return (_tally((start, cell), shape, weights) - _tally((end, cell), shape, weights)).cumsum(axis=0)[:-1, :-1]
+
+    def irregular(self) -> Irregular:
+        """A place is silent if it lacks the latest day's row. Moves count for eight weeks."""
+        places = self.places
+        place = np.flatnonzero(self.last != _NEVER)
+        is_open, closed = self._status(place)
+        silent = is_open & (self.last[place] < self.last.max()) & (not places.absent_is_zero)
+        absurd = places.rows(np.flatnonzero(self.absurd(slice(self.rows_read))))
+        readings = {
+            "place": places.names[places.place[absurd.site]],
+            "date": [date.fromordinal(day) for day in absurd.day],
+            "visits": absurd.visits,
+        }
+        return Irregular(
+            silent=places.names[place[silent]].tolist(),
+            closed=places.names[place[closed]].tolist(),
+            moved=places.names[self.moved >= self.origin - 2 * CLOSED_AFTER].tolist(),
+            absurd=pd.DataFrame(readings),
+        )
+
+
+def _tally(
+    index: tuple[np.ndarray, np.ndarray], shape: tuple[int, int], weights: np.ndarray | None = None
+) -> np.ndarray:
+    return np.bincount(index[0] * shape[1] + index[1], weights, shape[0] * shape[1]).reshape(shape)
