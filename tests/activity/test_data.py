@@ -39,7 +39,7 @@ def rows(**visits):
 
 def read(visits=None, **keys):
     audit, keys = Audit(), {"visits": rows(a=[1] * 6) if visits is None else visits, **keys}
-    (city,) = TASK.read(validate(TASK.study, {"cities": {"town": keys}}, name="study"), audit)
+    (city,) = TASK.read(validate(TASK.study, {"cities": {"town": keys}}, name="study"), audit).cities
     return city, " ".join(audit.frame().to_numpy().ravel())
 
 
@@ -60,8 +60,8 @@ def test_an_absent_row_is_unobserved_and_a_zero_is_observed():
 @pytest.mark.parametrize("dropped", [[], ["place"]])
 def test_a_cell_is_not_halved_while_one_of_its_places_is_missing(dropped):
     city, audit = read(rows(a=[1] * 6, b=[None, 10, None, 10, 10, None]).drop(columns=dropped))
-    assert maps(city) == [[1, 11, None, 11, 11, 1]]
-    assert "1 cell-days are unobserved" in audit
+    assert maps(city) == [[1, 11, None, 11, 11, None]]
+    assert "2 cell-days are unobserved" in audit
 
 
 def test_a_repeated_row_counts_once_only_under_a_place_id():
@@ -100,15 +100,15 @@ def test_a_stray_point_is_a_counted_drop(stray):
 
 
 def test_cases_are_zero_before_the_first_report_and_steady_after_the_last():
-    cases = pd.DataFrame({"date": [DATES[2], None, DATES[4]], "new_cases": [4, 99, 8]})
+    cases = pd.DataFrame({"date": [DATES[2], None, DATES[4]], "new_cases": [4, 99, 6]})
     city, audit = read(cases=cases)
-    assert driver(city, "new_cases") == [0, 0, 4, 6, 8, 6]
+    assert driver(city, "new_cases") == [0, 0, 4, 4, 6, pytest.approx(14 / 3)]
     assert "dropped: blank date" in audit
 
 
 @pytest.mark.parametrize(
     ("totals", "new"),
-    [([5, 15, 25, 3, 45, 55], [5, 10, 10, 0, 20, 10]), ([900, 910, 920, 700, 710, 720], [10, 10, 10, 0, 10, 10])],
+    [([5, 15, 25, 3, 45, 55], [0, 10, 10, 0, 20, 10]), ([900, 910, 920, 700, 710, 720], [0, 10, 10, 0, 10, 10])],
 )
 def test_a_total_that_falls_gives_no_spike(totals, new):
     city, audit = read(cases=pd.DataFrame({"date": DATES, "total_cases": totals}))
@@ -148,7 +148,7 @@ def test_no_training_pair_spans_a_gap_and_later_cells_stay_unknown():
     assert used.equals(pd.date_range("2020-01-03", "2020-02-29").append(pd.date_range("2020-06-03", "2020-07-31")))
     without = for_training(read(table, **periods)[0]).city
     assert split.city.grid == without.grid == for_testing(city).city.grid != city.grid
-    assert np.isnan(split.city.visits[city.day(date(2020, 8, 1)) :]).all()
+    assert split.city.span == "2020-01-01 to 2020-07-31"
 
 
 def test_a_test_period_before_training_is_hidden_from_it():
@@ -176,10 +176,10 @@ def test_a_map_too_large_for_every_cell_to_be_a_token():
     table = rows(a=[1] * 6, far=[1] * 6)
     table.loc[table["place"] == "far", "lon"] = -87.9
     study = validate(TASK.study, {"precision": 8, "cities": {"town": {"visits": table}}}, name="study")
-    (city,) = TASK.read(study, Audit())
-    assert len(city.series(ActivityConfig(tokens="inhabited")).layout.position) == 2
+    (city,) = TASK.read(study, Audit()).cities
+    assert len(city.layout(ActivityConfig(tokens="inhabited")).position) == 2
     with pytest.raises(InputError, match="inhabited"):
-        city.series(ActivityConfig())
+        city.layout(ActivityConfig())
 
 
 def test_arima_recovers_an_autoregression():
@@ -205,7 +205,7 @@ def test_baselines_on_the_real_cities():
         "chicago": (11408, 93.5, 164.4, 190),
         "seoul": (30636, 932, 2774, 3500),
     }
-    for whole in TASK.read(study, Audit()):
+    for whole in TASK.read(study, Audit()).cities:
         test = for_testing(whole)
         found = [errors(test.truth, baseline(test.city, test.days))["mae"] for baseline in baselines.SIMPLE.values()]
         assert (test.scored.sum(), *found) == pytest.approx(published[whole.name], rel=5e-4)

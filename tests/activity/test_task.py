@@ -41,9 +41,9 @@ def scenario(predictor, **keys):
 
 @pytest.fixture(scope="module")
 def run():
-    study, cities = open_study()
-    predictor = trained(study, cities, engine.fit)
-    return predictor, TASK.evaluate(predictor, study, cities)
+    study, data = open_study()
+    predictor = trained(study, data.cities, engine.fit)
+    return predictor, TASK.evaluate(predictor, study, data)
 
 
 def test_it_beats_every_baseline_with_calibrated_intervals(run):
@@ -74,9 +74,10 @@ def test_without_policies_it_cannot_and_test_labels_never_reach_training(run):
     settings = {"model.variant": "rp", "model.layers": 0, "training.epochs": 10}
     visits = TABLES["visits"].copy()
     visits.loc[visits["date"] >= "2021-02-01", "visits"] *= 7
-    study, cities = open_study(TABLES, settings)
+    study, data = open_study(TABLES, settings)
+    cities = data.cities
     blind = trained(study, cities, engine.fit)
-    again = trained(*open_study(TABLES | {"visits": visits}, settings), engine.fit)
+    again = trained(study, open_study(TABLES | {"visits": visits}, settings)[1].cities, engine.fit)
     jax.tree.map(np.testing.assert_array_equal, blind.weights, again.weights)
     assert blind.metadata == again.metadata
 
@@ -90,11 +91,11 @@ def test_without_policies_it_cannot_and_test_labels_never_reach_training(run):
 
 
 def test_a_forecast_depends_on_neither_its_batch_nor_its_own_day(run):
-    predictor, (city, days) = run[0], holdout(open_study()[1][0])
+    predictor, (city, days) = run[0], holdout(open_study()[1].cities[0])
     together = predictor.next_day(city, days[:5])[0]
     np.testing.assert_allclose(predictor.next_day(city, days[4:5])[0], together[4:], rtol=1e-5)
-    future = np.where(np.arange(len(city.dates))[:, None] >= days[4], 0, city.visits)
-    np.testing.assert_array_equal(predictor.next_day(replace(city, visits=future), days[:5])[0], together)
+    future = replace(city.places, visits=city.places.visits * (city.places.day < city.dates[days[4]].toordinal()))
+    np.testing.assert_array_equal(predictor.next_day(replace(city, places=future), days[:5])[0], together)
 
 
 def test_predicting_a_new_city_with_a_closed_station_and_no_weekly_rhythm(run):
@@ -114,12 +115,13 @@ def test_predicting_a_new_city_with_a_closed_station_and_no_weekly_rhythm(run):
 
 
 def test_the_exported_pass_serves_any_city(run):
-    city, days = holdout(open_study()[1][0])
+    city, days = holdout(open_study()[1].cities[0])
     predictor, forward = run[0], run[0].export()
-    visits, drivers, layout = city.series(predictor.model.config)
+    drivers, layout = city.drivers.on(city.dates), city.layout(predictor.model.config)
+    history = city.history(days[:3], predictor.model.config.history).visits
     span = days[:3, None] + np.arange(-predictor.model.config.history, 1)
     exported = jax.export.export(jax.jit(forward.function))(**forward.arguments)
-    found = exported.call(history=visits[span[:, :-1]], drivers=drivers[span], position=layout[0], neighbours=layout[1])
+    found = exported.call(history=history, drivers=drivers[span], position=layout[0], neighbours=layout[1])
     predicted, (low, high) = predictor.next_day(city, days[:3])
     np.testing.assert_allclose(
         [found[name] for name in ("predicted", "low", "high")], [predicted, low, high], rtol=1e-4
@@ -149,9 +151,41 @@ def test_other_cells_no_days_and_broken_weights_are_refused(run):
         TASK.evaluate(run[0], *open_study(overrides={"precision": 5}))
     with pytest.raises(InputError, match="from 1 to 366"):
         TASK.predict(run[0], *open_study(), days=0)
-    broken = replace(run[0], weights=jax.tree.map(lambda leaf: leaf * np.nan, run[0].weights))
+    generator = jax.tree.map(lambda leaf: leaf * np.nan, run[0].weights["generator"])
+    broken = replace(run[0], weights=run[0].weights | {"generator": generator})
     with pytest.raises(TrainingError, match="not a finite number"):
         TASK.evaluate(broken, *open_study(overrides={"cities.riverton.train": None}))
+
+
+def in_city(name, visits, **keys):
+    study = validate(TASK.study, {"cities": {name: TABLES | {"visits": visits, **keys}}}, name="study")
+    return study, TASK.read(study, Audit())
+
+
+@pytest.mark.parametrize("kept", [40, 39, 3])
+def test_training_days_are_known_under_other_names_and_without_some_places(run, kept):
+    visits = TABLES["visits"]
+    visits = visits[visits["place"].isin(visits["place"].unique()[:kept])].assign(
+        place=lambda rows: "x" + rows["place"]
+    )
+    with pytest.raises(InputError, match="its counts are those of riverton"):
+        TASK.evaluate(run[0], *in_city("renamed", visits, test=["2021-01-31", "2021-03-01"]))
+
+
+def test_another_city_under_the_same_name_is_scored(run):
+    visits = TABLES["visits"].assign(visits=simulate(seed=1)["visits"]["visits"]).dropna()
+    outcome = TASK.evaluate(run[0], *in_city("riverton", visits, test=["2021-01-20", "2021-01-31"]))
+    assert outcome.scores["riverton"] and "taken for another city" in " ".join(outcome.notes)
+
+
+def test_a_forecast_inside_the_training_period_says_so(run):
+    inside = "inside the training period, 2020-02-01 to 2021-01-31"
+    assert inside in scenario(run[0], start="2021-01-25").finding
+    assert "training period" not in scenario(run[0], start="2021-02-01").finding
+    early = TABLES["visits"].query("date < '2021-01-20'")
+    assert inside in TASK.predict(run[0], *in_city("renamed", early), 14).finding
+    other = early.assign(visits=early["visits"] + 1)
+    assert "training period" not in TASK.predict(run[0], *in_city("riverton", other), 14).finding
 
 
 def test_training_days_are_never_scored_and_too_large_a_roll_out_is_refused_before_training(run):

@@ -21,6 +21,9 @@ _POLICIES = [
 _MANY_CASES = 10
 """After a report of this many, up to a week of zeros means that nothing was reported."""
 
+_LEAST_RISE = 1.75
+"""A smaller rise after a short gap is taken for the noise of a daily series."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Drivers:
@@ -120,12 +123,13 @@ def daily_rates(reports: np.ndarray, cumulative: bool = False) -> tuple[list[flo
         days = day - last_day
         if count > 0 and not usual and (reports[day + 1 : day + 8] > 0).tolist() == [False] * 6 + [True]:
             days = max(days, 7)  # With no rate to go by, only the next report's date shows a weekly series.
-        is_sum = cumulative or (reports[last_day + 1 : day] == 0).any() or count > max(days**0.5, 1.75) * usual
-        if days >= 7:
-            weekly_sums = is_sum = is_sum if weekly_sums is None or cumulative else weekly_sums
+        if cumulative or (reports[last_day + 1 : day] == 0).any():
+            is_sum = days > 1
+        elif days >= 7 and weekly_sums is not None:
+            is_sum = weekly_sums
         else:
-            weekly_sums = None
-        is_sum = is_sum and days > 1
+            is_sum = days > 1 and count > max(days**0.5, _LEAST_RISE) * usual
+        weekly_sums = is_sum if days >= 7 else None
         rates.append(max(count, 0) / (days if is_sum else 1))
         usual = rates[-1] if days >= 7 else float(np.mean(rates[-7:]))
         sums += bool(is_sum)
