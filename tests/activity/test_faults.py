@@ -122,20 +122,20 @@ def test_real_crowds_are_kept(changes, absurd):
     assert len(city(visits).register.irregular().absurd) == absurd
 
 
-@pytest.mark.parametrize("days", [2, 10, 27])
-def test_an_outage_leaves_the_forecast_as_it_was(days):
+@pytest.mark.parametrize(("place", "days"), [("f", 2), ("f", 10), ("f", 27), ("b", 27)])
+def test_an_outage_leaves_the_forecast_as_it_was(place, days):
     visits = six_places()
-    found, notes = predict(visits[~at(visits, "f", days, 1)])
+    found, notes = predict(visits[~at(visits, place, days, 1)])
     assert_forecast(found)
-    assert "1 place lacking the latest rows, which is taken for an outage: f" in notes
+    assert f"1 place lacking the latest rows, which is taken for an outage: {place}" in notes
 
 
-def test_the_rest_of_a_cell_stands_in_for_a_small_silent_place():
-    visits = six_places().assign(geohash=CELLS[0])
-    visits.loc[at(visits, "abcdef", 7, 1), "visits"] //= 2
-    one = city(visits[~at(visits, "f", 7, 1)])
+def test_a_silent_place_falls_with_the_city():
+    visits = six_places()
+    visits.loc[at(visits, "abcdef", 14, 1), "visits"] //= 2
+    one = city(visits[~at(visits, "f", 14, 1)])
     last_week = one.history(np.array([len(one.dates)]), 35).visits[0, -7:, 0]
-    np.testing.assert_allclose(last_week, [3000] * 5 + [1500] * 2, rtol=0.02)
+    np.testing.assert_allclose(last_week, [1000] * 5 + [500] * 2, rtol=0.01)
 
 
 def test_a_place_with_no_rows_for_30_days_is_left_out():

@@ -13,8 +13,8 @@ import pandas as pd
 CLOSED_AFTER = 28
 """The days without a row after which a place is closed. A shorter silence is an outage."""
 
-MOST_MISSING = 0.25
-"""The largest share of a cell's usual visits that its other places may stand in for."""
+LEAST_REPORTED = 0.25
+"""The share of a city's usual visits that must be reported on a day, for the rest to be estimated from it."""
 
 ABSURD_RATIOS = (8, 50, 1000, 1000, 1000)
 """A place's largest one, two, … five readings are absurd if they are this many times the next. More are a pattern."""
@@ -26,6 +26,7 @@ STRAY_GAP = 7
 """The longest step between days that a few rows at either end of a table may make."""
 
 _NEVER = -1
+_ROUNDING = 1e-3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -160,8 +161,8 @@ class Register:
     def history(self, days: int) -> np.ndarray:
         """The last `days` of visits (days, cells) as they bear on a forecast, NaN where they are not known.
 
-        Each place counts in the cell where it is now, and a closed one counts nowhere. Absurd readings are unknown. An
-        open place that lacks a row is estimated from the rest of its cell, up to `MOST_MISSING`.
+        Each place counts in the cell where it is now, and a closed one counts nowhere. Where an open place has no
+        reading, or an absurd one, it gets its usual visits on that weekday, as they rose or fell in the city that day.
         """
         first = self.origin - days
         rows = slice(int(np.searchsorted(self.places.day, first)), self.rows_read)
@@ -173,22 +174,25 @@ class Register:
         cell = np.where(closed, self.cells, self.cell_of_site[self.site[members]])
         day = self.places.day[rows] - first
         visits = np.where(self.absurd(rows), np.nan, self.places.visits[rows])
-        total, present = self._sums(day, cell[member], visits, days)
         if self.places.absent_is_zero:
-            return total
+            return self._sums(day, cell[member], visits, days)[0]
 
-        weekday = day % 7
-        by_weekday = (len(members), 7)
-        readings = _tally((member, weekday), by_weekday, ~np.isnan(visits))
-        usual = _tally((member, weekday), by_weekday, np.nan_to_num(visits)) / np.maximum(readings, 1)
-        reported = _tally((day, cell[member]), (days, self.cells + 1), usual[member, weekday])[:, :-1]
+        known = ~np.isnan(visits)
+        day = day[known]
+        member = member[known]
+        visits = visits[known]
+        total, present = self._sums(day, cell[member], visits, days)
+        usual, level = _usual_visits(day, member, visits, days, len(members))
+        reported = _tally((day, cell[member]), (days, self.cells + 1), usual[member, day % 7])[:, :-1]
         start = np.maximum(self.opened[members] - first, 0)
         end = np.where(is_open, days, self.last[members] + 1 - first)
         expected = np.empty_like(reported)
-        for one in range(7):
-            expected[one::7] = self._running(start, end, cell, days, usual[:, one])[one::7]
-        factor = np.maximum(expected / np.maximum(reported, 1e-6), 1)
-        return np.where((present > 0) & (factor <= 1 / (1 - MOST_MISSING)), total * factor, np.nan).astype(np.float32)
+        for weekday in range(7):
+            expected[weekday::7] = self._running(start, end, cell, days, usual[:, weekday])[weekday::7]
+        level[reported.sum(axis=1) < LEAST_REPORTED * expected.sum(axis=1)] = np.nan
+        missing = expected - reported
+        estimated = total + missing * level[:, None]
+        return np.select([missing > _ROUNDING, present > 0], [estimated, total], np.nan).astype(np.float32)
 
     def observed(self, first: int) -> np.ndarray:
         """The visits (days, cells) from the `first` day as counted, NaN where one of a cell's sites lacks a row.
@@ -243,6 +247,20 @@ class Register:
             moved=places.names[self.moved >= self.origin - 2 * CLOSED_AFTER].tolist(),
             absurd=pd.DataFrame(readings),
         )
+
+
+def _usual_visits(
+    day: np.ndarray, place: np.ndarray, visits: np.ndarray, days: int, places: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows as the product of each place's usual visits (places, 7) on the weekday and the city's level (days,)."""
+    weekly = (place, day % 7)
+    of_place = _tally(weekly, (places, 7), visits)
+    of_day = np.bincount(day, visits, days)
+    level = np.ones(days)
+    for _ in range(3):
+        usual = of_place / np.maximum(_tally(weekly, (places, 7), level[day]), _ROUNDING)
+        level = of_day / np.maximum(np.bincount(day, usual[weekly], days), _ROUNDING)
+    return usual, level
 
 
 def _tally(
