@@ -94,6 +94,12 @@ def test_an_absurd_reading_is_set_aside_and_reported(factor, days_before):
     assert "sets aside 1 reading" in notes and f"at b on {END - pd.Timedelta(days=days_before - 1):%Y-%m-%d}" in notes
 
 
+def test_an_absurd_reading_under_a_new_id_is_set_aside_too():
+    visits = six_places()
+    visits.loc[len(visits)] = [END - pd.Timedelta(days=9), "typo", CELLS[1], 10**9]
+    assert_forecast(predict(visits)[0])
+
+
 def test_an_absurd_reading_is_scored_as_it_is_and_never_learned_from():
     visits = six_places()
     visits.loc[at(visits, "b", 10) | at(visits, "c", 59), "visits"] = 10**9

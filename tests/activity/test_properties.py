@@ -59,7 +59,9 @@ def test_one_stray_or_absurd_row_moves_no_other_cell(seed, kind):
         visits.loc[row, "geohash"] = "s00000"
     else:
         visits.loc[row, "date"] += pd.Timedelta(days=800 if kind == "years later" else -800)
-    clean, found = (predict(one).drop(city["visits"]["geohash"][row]) for one in (city, city | {"visits": visits}))
+    clean, found = (
+        predict(one).drop(city["visits"]["geohash"][row], level="cell") for one in (city, city | {"visits": visits})
+    )
     pd.testing.assert_series_equal(found["predicted"], clean["predicted"], rtol=0.03)
 
 

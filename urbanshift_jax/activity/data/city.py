@@ -133,7 +133,7 @@ class City:
         """How many cell-days have rows and yet are unobserved."""
         has_row = np.zeros((len(self.dates), len(self.cells) + 1), bool)
         has_row[self.places.day - self.dates[0].toordinal(), self.register.cell_of_site[self.places.site]] = True
-        return np.count_nonzero(has_row[:, :-1] & np.isnan(self.visits))
+        return int(np.count_nonzero(has_row[:, :-1] & np.isnan(self.visits)))
 
     def history(self, origins: np.ndarray, days: int) -> History:
         """The `days` before each of the rising `origins`, from the rows before it alone.

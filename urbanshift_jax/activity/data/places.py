@@ -139,11 +139,12 @@ class Register:
         place = place[among_largest]
         largest = -np.sort(-np.column_stack([self.largest[place], visits[among_largest]]))[:, :-1]
         self.largest[place] = largest
-        # A place that has had only zeros may be opening, so it is measured against the day's usual place.
-        next_largest = np.where(largest[:, 1:] == 0, np.sort(visits)[(len(visits) - 1) // 2], largest[:, 1:])
-        ceilings = ABSURD_RATIOS * (next_largest + FEW_VISITS)
-        absurd = (largest[:, :-1] > ceilings) & ~np.isnan(largest[:, -1:])
-        self.ceiling[place] = np.where(absurd, ceilings, np.inf).min(axis=1)
+        # A place that is new, or has had only zeros, is measured against the day's middling place.
+        middling = np.sort(visits)[(len(visits) - 1) // 2]
+        ceilings = ABSURD_RATIOS * (np.where(largest[:, 1:] == 0, middling, largest[:, 1:]) + FEW_VISITS)
+        ceiling = np.where(largest[:, :-1] > ceilings, ceilings, np.inf).min(axis=1)
+        is_new = np.isnan(largest[:, -1])
+        self.ceiling[place] = np.where(is_new, ABSURD_RATIOS[-1] * (middling + FEW_VISITS), ceiling)
 
     def absurd(self, rows: slice = slice(None)) -> np.ndarray:
         """Which of these rows are set aside."""
