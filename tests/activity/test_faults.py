@@ -275,7 +275,9 @@ def oxcgrt(country, region):
         (("GBR", "UK_ENG"), {}, Calendar("GB", "ENG")),
         (("CAN", "CAN_QC"), {"country": "CA"}, Calendar("CA", "QC")),
         (("GBR", "UK_ENG"), {"subdivision": "SCT"}, Calendar("GB", "SCT")),
-        (("USA", "US_WA"), {"country": "AU"}, Calendar("AU")),
+        (("AUS", "AUS_NT"), {"country": "CA"}, Calendar("CA")),
+        (("USA", "US_IL"), {}, Calendar("US")),
+        (("USA", "US_IL"), {"subdivision": "IL"}, Calendar("US", "IL")),
         (("CHN", "CN_BJ"), {}, Calendar("CN")),
     ],
 )
