@@ -10,6 +10,7 @@ import pandas as pd
 
 from urbanshift_jax.activity.data.city import City
 from urbanshift_jax.activity.data.features import DRIVERS
+from urbanshift_jax.activity.data.places import Irregular
 from urbanshift_jax.activity.rollout import centred, interval
 from urbanshift_jax.activity.study import MAX_DAYS, Period
 from urbanshift_jax.errors import require
@@ -37,6 +38,7 @@ class Horizon:
     Attributes:
         city: As the rows before the `origin` describe it. That is the index of the first of `dates`.
         history: The visits that the model reads, by date and cell.
+        irregular: The places and readings that are not as usual by then.
         expected: Which cell-days (days, cells) get a forecast.
         drivers: Of the history and then of `dates`, as the tables have them or as is assumed.
     """
@@ -45,6 +47,7 @@ class Horizon:
     origin: int
     dates: pd.DatetimeIndex
     history: pd.DataFrame
+    irregular: Irregular
     expected: np.ndarray
     drivers: np.ndarray
 
@@ -70,6 +73,7 @@ class Horizon:
             origin=origin,
             dates=span[history:],
             history=pd.DataFrame(past, span[:history]),
+            irregular=city.new_register().advance(span[history].toordinal()).irregular(),
             expected=expected,
             drivers=city.drivers.on(span),
         )

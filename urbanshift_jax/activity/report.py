@@ -210,12 +210,10 @@ def _notes(one: CityForecast) -> list[str]:
         )
     if (known := horizon.history.notna().any(axis=1).sum()) < history:
         notes.append(f"only {known} of the {history} days before the forecast are observed.")
-    irregular = city.new_register().advance(horizon.dates[0].toordinal()).irregular()
-    return (
-        [f"{city.name}: {note}" for note in notes]
-        + _places(city, irregular)
-        + beyond_training(one.departures, city.name)
-    )
+    if not city.drivers.calendar.country:
+        notes.append("no `country` is given, so public holidays are taken for ordinary days.")
+    notes = [f"{city.name}: {note}" for note in notes]
+    return notes + _places(city, horizon.irregular) + beyond_training(one.departures, city.name)
 
 
 def _places(city: City, irregular: Irregular) -> list[str]:

@@ -36,7 +36,7 @@ class Places:
     Attributes:
         day, site, visits: Of each row. Visits that have been set aside are NaN.
         place, area: Of each site.
-        names: Of each place.
+        names: Of each place: its id, or else blank.
         lat, lon: Of each area.
         absent_is_zero: Whether a place with no row had no visits, on a day when the table has rows.
     """
@@ -58,6 +58,11 @@ class Places:
     def between(self, first: int, end: int) -> Self:
         """The rows from the `first` day to the day before `end`."""
         return self.rows(slice(*np.searchsorted(self.day, [first, end])))
+
+    def labels(self, sites: np.ndarray) -> list[str]:
+        """What a report calls the places of these sites."""
+        named = zip(self.names[self.place[sites]], self.area[sites], strict=True)
+        return [name or f"a place near {self.lat[area]:.3f} {self.lon[area]:.3f}" for name, area in named]
 
     def without_strays(self) -> Self:
         """Without the rows that a gap parts from either end, if they make less than two days; or a lone last row."""
@@ -238,14 +243,14 @@ class Register:
         silent = is_open & (self.last[place] < self.last.max()) & (not places.absent_is_zero)
         absurd = places.rows(np.flatnonzero(self.absurd(slice(self.rows_read))))
         readings = {
-            "place": places.names[places.place[absurd.site]],
+            "place": places.labels(absurd.site),
             "date": [date.fromordinal(day) for day in absurd.day],
             "visits": absurd.visits,
         }
         return Irregular(
-            silent=places.names[place[silent]].tolist(),
-            closed=places.names[place[closed]].tolist(),
-            moved=places.names[self.moved >= self.origin - 2 * CLOSED_AFTER].tolist(),
+            silent=places.labels(self.site[place[silent]]),
+            closed=places.labels(self.site[place[closed]]),
+            moved=places.labels(self.site[self.moved >= self.origin - 2 * CLOSED_AFTER]),
             absurd=pd.DataFrame(readings),
         )
 

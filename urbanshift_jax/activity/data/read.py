@@ -56,9 +56,8 @@ def _places(rows: pd.DataFrame, table: str, precision: int, absent_is_zero: bool
         points["lat"], points["lon"] = geohash.decode(points["geohash"].to_numpy())
     points["row"], points["column"] = geohash.index(points["lat"], points["lon"], precision)
     points["area"] = points.groupby(["row", "column"]).ngroup()
-    ids = points.get("place", pd.Series(None, points.index, dtype="str"))
-    points["name"] = ids.fillna(pd.Series(geohash.encode(points["lat"], points["lon"], 9)))
-    points["unnamed"] = np.where(ids.isna(), points.index, -1)
+    points["name"] = points["place"].fillna("") if "place" in points else ""
+    points["unnamed"] = np.where(points["name"] == "", points.index, -1)
     points["place"] = points.groupby(["unnamed", "name"]).ngroup()
     points["site"] = points.groupby(["place", "area"]).ngroup()
 
