@@ -102,7 +102,10 @@ def test_rows_after_a_test_change_none_of_its_forecasts_or_scores(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_estimate_lies_within_its_interval(seed):
     city = tables(seed)
-    results = scenario(city, {"open": [{"policies": OPEN}], "cases": [{"case_factor": 30}]}, seed=seed)
+    # Noisy counts, a lockdown ahead and a long horizon part the sampled paths from the one with no noise.
+    city["visits"]["visits"] *= np.random.default_rng(seed).lognormal(0, 0.1 * seed, len(city["visits"]))
+    city["policies"] = pd.DataFrame({"date": DATES[[0, -1]] + pd.Timedelta(days=5), **dict.fromkeys(OPEN, (0, 2))})
+    results = scenario(city, {"open": [{"policies": OPEN}], "cases": [{"case_factor": 30}]}, seed=seed, days=120)
     for table, estimate in (
         (predict(city), "predicted"),
         (results["scenario"], "difference"),
