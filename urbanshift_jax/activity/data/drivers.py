@@ -64,8 +64,9 @@ def _calendar(keys: CityTables, jurisdiction: pd.DataFrame, name: str, audit: Au
         audit.note(name, "no `country` is given, so public holidays are taken for ordinary days")
         return Calendar(extra=keys.holidays)
     calendar = Calendar.of(country, keys.subdivision, keys.holidays)
-    # The holidays of a US state close its offices, while its cities keep moving.
-    if region and keys.subdivision is None and calendar.country != "US":
+    if calendar.country == "US":  # A state's own holidays close its offices, while its cities keep moving.
+        return calendar
+    if region and keys.subdivision is None:
         with suppress(InputError):  # The region has no calendar of its own.
             if Calendar.of(of_table or country).country == calendar.country:
                 calendar = Calendar.of(country, region, keys.holidays)
