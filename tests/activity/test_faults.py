@@ -339,6 +339,13 @@ def test_hourly_counts_are_summed_into_local_days(dropped):
         city(table.drop(columns=dropped))
 
 
+def test_absent_hours_count_as_zero_where_absent_rows_do():
+    hours = pd.date_range("2021-03-01", "2021-03-29", freq="h", inclusive="left")
+    table = pd.DataFrame({"date": hours, "place": "a", "geohash": CELLS[0], "visits": 1})
+    quiet = (hours.day == 20) & (hours.hour >= 12)
+    assert city(table[~quiet], absent="zero").visits[-10:-7, 0].tolist() == [24, 12, 24]
+
+
 def respond(schedules, **metadata):
     predictor = replace(saved(), metadata=saved().metadata.model_copy(update=metadata))
     scenario = validate(TASK.scenario_settings, {"days": 14, "schedules": schedules}, name="scenario")

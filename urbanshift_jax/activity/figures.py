@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+lazy from matplotlib.figure import Figure
+lazy from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from urbanshift_jax.activity.data.city import City
 from urbanshift_jax.activity.evaluate import CityEvaluation

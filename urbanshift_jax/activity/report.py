@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from urbanshift_jax.activity import figures
 from urbanshift_jax.activity.config import VARIANTS, ActivityConfig
 from urbanshift_jax.activity.data.city import LEAD_IN, City
 from urbanshift_jax.activity.data.drivers import Drivers
@@ -20,7 +21,6 @@ from urbanshift_jax.evaluation.verdict import covers_too_little, judge
 from urbanshift_jax.report.content import Section
 from urbanshift_jax.report.prose import NOT_CAUSAL, against_baseline, beyond_training, first_few
 from urbanshift_jax.task import Commentary
-lazy from urbanshift_jax.activity import figures
 
 _CURVES = "All cells: the median of the sampled paths, and their 90% interval."
 

@@ -87,10 +87,11 @@ def evaluation(results: Results) -> Commentary:
 
 def _totals(results: Evaluation) -> str:
     scores = results.scores["test"]["model"]
-    inside = scores["total_low"] <= scores["total_observed"] <= scores["total_high"]
+    observed = scores["total_observed"]
+    inside = scores["total_low"] <= observed <= scores["total_high"]
     text = (
         f"It expected all {results.people:,} test people, silent ones included, to visit {_cells_each(results)}; they "
-        f"visited {scores['total_observed'] / results.people:.2f}{'' if inside else ', which is outside that interval'}."
+        f"visited {observed / results.people:.2f}{'' if inside else ', which is outside that interval'}."
     )
     if covers_too_little(coverage := scores.get("cell_coverage", 1), 0.95):
         text += f" The cells' 95% intervals held only {coverage:.0%} of the observed counts."

@@ -15,13 +15,6 @@ from urbanshift_jax.errors import require
 from urbanshift_jax.geo import geohash
 from urbanshift_jax.tables import Audit, Column, OneOf
 
-_VISITS: list = [
-    Column("date", "date"),
-    OneOf([Column("lat", "latitude"), Column("lon", "longitude")], [Column("geohash", "id")]),
-    Column("visits", "count", high=1e12),
-    Column("place", "id", required=False, blank="keep"),
-]
-
 
 def read(study: ActivityStudy, audit: Audit) -> Data:
     """Every city of the study, in order of name."""
@@ -31,8 +24,15 @@ def read(study: ActivityStudy, audit: Audit) -> Data:
 def read_city(name: str, keys: CityTables, precision: int, audit: Audit) -> City:
     """A city's places, on geohash cells, and its drivers."""
     table = f"{name} visits"
-    rows = tables.read(keys.visits, table, _VISITS, audit, key=("place", "date"), timezone=keys.timezone)
-    places = _places(rows, table, precision, absent_is_zero=keys.absent == "zero")
+    absent_is_zero = keys.absent == "zero"
+    columns: list[Column | OneOf] = [
+        Column("date", "date"),
+        OneOf([Column("lat", "latitude"), Column("lon", "longitude")], [Column("geohash", "id")]),
+        Column("visits", "count", high=1e12, sparse=absent_is_zero),
+        Column("place", "id", required=False, blank="keep"),
+    ]
+    rows = tables.read(keys.visits, table, columns, audit, key=("place", "date"), timezone=keys.timezone)
+    places = _places(rows, table, precision, absent_is_zero)
     city = City.of(name, places, precision, read_drivers(name, keys, audit), train=keys.train, test=keys.test)
     audit.drop(table, "far from the city", len(places.day) - len(city.places.day) - city.stray_rows)
     audit.drop(table, "dated apart from the rest", city.stray_rows)

@@ -69,8 +69,11 @@ def regularity(data: Data) -> np.ndarray:
     packed = np.bitwise_or.reduceat(data.visits.days, run_starts(data.visits.person))
     present = np.unpackbits(packed, axis=1, count=data.history.stop, bitorder="little")
     ages = np.arange(data.history.stop)[::-1, None]
-    weights = (np.exp(-ages / PRESENCE_MEMORIES) * data.recorded[: data.history.stop, None]).astype(np.float32)
-    return np.column_stack([np.ones(len(present)), np.log(present @ weights / weights.sum(0) + 0.01)])
+    fading: np.ndarray = np.exp(-ages / PRESENCE_MEMORIES)
+    weights = (fading * data.recorded[: data.history.stop, None]).astype(np.float32)
+    share: np.ndarray = present @ weights / weights.sum(0)
+    logs = np.log(share + 0.01)
+    return np.column_stack([np.ones(len(logs)), logs])
 
 
 def earlier_examples(data: Data, who: np.ndarray, most: int) -> list[Examples]:
