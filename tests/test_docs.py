@@ -1,5 +1,6 @@
 """The manual's links lead somewhere, and its examples run as they are written."""
 
+import pkgutil
 import re
 import shlex
 from importlib import import_module
@@ -8,6 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.processes import ROOT
+from urbanshift_jax import TASKS
 from urbanshift_jax.cli import app
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -26,6 +28,13 @@ def test_links_lead_somewhere(page):
         target = page.parent / name if name else page
         assert target.exists(), name
         assert not anchor or anchor in sections(target), f"{name}#{anchor}"
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_code_that_a_models_page_names_exists(task):
+    text = sections(ROOT / "docs" / f"{task}.md")["equations-to-code"]
+    names = re.findall(rf"`((?:{task}|nn)\.[\w.]+)`", text)
+    assert len([pkgutil.resolve_name(f"urbanshift_jax.{name}") for name in names]) > 5
 
 
 @pytest.mark.slow
