@@ -50,9 +50,10 @@ def test_a_failure_at_any_write_leaves_the_old_results_or_the_new_whole(task, tm
 
     for name in ("fsync", "rename", "replace"):
         monkeypatch.setattr(os, name, failing(getattr(os, name)))
-    failure = -1
+    # Each task takes every third step, and one writer serves them all.
+    failure = urbanshift.TASKS.index(task) - 3
     while True:
-        failure += 1
+        failure += 3
         calls = itertools.count()
         try:
             urbanshift.predict(*saved(task), out)
