@@ -59,6 +59,10 @@ class Places:
         """The rows from the `first` day to the day before `end`."""
         return self.rows(slice(*np.searchsorted(self.day, [first, end])))
 
+    def place_of(self, rows: slice) -> np.ndarray:
+        """Whose each of these rows is."""
+        return self.place[self.site[rows]]
+
     def labels(self, sites: np.ndarray) -> list[str]:
         """What a report calls the places of these sites."""
         named = zip(self.names[self.place[sites]], self.area[sites], strict=True)
@@ -132,7 +136,7 @@ class Register:
         self.site[place] = site
 
     def _read_visits(self, rows: slice) -> None:
-        place = self.places.place[self.places.site[rows]]
+        place = self.places.place_of(rows)
         visits = self.places.visits[rows]
         # What most of the day's places do together is real, however far it lies above their records.
         ratios = visits / (self.largest[place, 0] + FEW_VISITS)
@@ -153,7 +157,7 @@ class Register:
 
     def absurd(self, rows: slice = slice(None)) -> np.ndarray:
         """Which of these rows are set aside."""
-        return self.without_surge[rows] > self.ceiling[self.places.place[self.places.site[rows]]]
+        return self.without_surge[rows] > self.ceiling[self.places.place_of(rows)]
 
     def _status(self, place: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Whether each place is open, and whether it is closed.
@@ -175,7 +179,7 @@ class Register:
         members = np.flatnonzero(self.last >= first)
         number = np.empty(len(self.last), int)
         number[members] = np.arange(len(members))
-        member = number[self.places.place[self.places.site[rows]]]
+        member = number[self.places.place_of(rows)]
         is_open, closed = self._status(members)
         cell = np.where(closed, self.cells, self.cell_of_site[self.site[members]])
         day = self.places.day[rows] - first

@@ -48,7 +48,9 @@ def _homes(visits: Visits) -> np.ndarray:
     claim = nights + np.add.reduceat(visits.pings, entries).astype(float) / 2**26
     best = np.repeat(np.maximum.reduceat(claim, people), np.diff(people, append=len(claim)))
     winners = np.flatnonzero(claim == best)
-    return visits.cell[entries[winners[np.searchsorted(winners, people)]]].astype(np.int32)
+    first = np.searchsorted(winners, people)
+    home = entries[winners[first]]
+    return visits.cell[home].astype(np.int32)
 
 
 def by_category(data: Data, visits: Visits) -> np.ndarray:
